@@ -1,0 +1,1 @@
+//! Judges from observations what size a job should be.

@@ -1,0 +1,1 @@
+//! What each Weir service needs once: bus, store, ownership and telemetry.

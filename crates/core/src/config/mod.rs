@@ -1,0 +1,1 @@
+//! Flink-style configuration.

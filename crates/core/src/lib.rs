@@ -1,0 +1,15 @@
+//! Every decision that Weir makes, as pure code.
+//!
+//! Nothing here has a clock, randomness or I/O: state, an input and `now` go in, and state,
+//! effects and [reasons](reason::Reason) come out. The services and the offline commands call
+//! the same functions.
+
+pub mod config;
+pub mod graph;
+pub mod id;
+pub mod job_file;
+pub mod observation;
+pub mod reason;
+pub mod restart;
+pub mod scaling;
+pub mod time;

@@ -1,0 +1,45 @@
+//! Why Weir did something, or did nothing.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// A reason as it is stored, published and traced.
+///
+/// Each decision has its own enum of reasons, whose variants carry their numbers. This is the
+/// common form of them all, so a stored history stays readable when those enums change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reason {
+    /// The variant's name in snake case, for programs to match on.
+    pub code: String,
+    /// One sentence for a person, with the numbers in it.
+    pub text: String,
+    /// The variant's fields.
+    pub facts: Map<String, Value>,
+}
+
+impl Reason {
+    /// Flattens a variant of an enum that has `#[serde(tag = "code", rename_all = "snake_case")]`.
+    pub fn of(typed: &(impl Serialize + fmt::Display)) -> Self {
+        let mut facts = match serde_json::to_value(typed) {
+            Ok(Value::Object(facts)) => facts,
+            _ => Map::new(),
+        };
+        let code = match facts.remove("code") {
+            Some(Value::String(code)) => code,
+            _ => String::new(),
+        };
+        Self {
+            code,
+            text: typed.to_string(),
+            facts,
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}

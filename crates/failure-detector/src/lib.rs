@@ -1,0 +1,1 @@
+//! Judges from observations whether a job has failed.

@@ -1,0 +1,1 @@
+//! A client for Flink's REST API that hides its quirks.

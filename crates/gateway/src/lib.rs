@@ -1,0 +1,1 @@
+//! Serves the gRPC control API and relays it over NATS.

@@ -1,0 +1,1 @@
+//! Polls Flink clusters and publishes what it sees.

@@ -1,0 +1,1 @@
+//! Weir's protobuf messages and their conversion to core types.

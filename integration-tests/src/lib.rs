@@ -1,0 +1,1 @@
+//! Tests of the weir binary against real NATS and real Flink.
