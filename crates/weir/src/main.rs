@@ -1,1 +1,25 @@
-fn main() {}
+//! The one binary: arguments, wiring and output.
+#![allow(dead_code, reason = "the commands that use these follow")]
+
+mod args;
+mod offline;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Cli, Command};
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => output::fail(&error),
+    }
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    match cli.command {
+        Command::Version => output::json(&env!("CARGO_PKG_VERSION")),
+    }
+}

@@ -1,0 +1,1 @@
+//! Commands that need no server. Each file holds its own arguments and a `run`.
