@@ -1,0 +1,128 @@
+//! Reading and steering one cluster.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::{Method, StatusCode};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use url::Url;
+use weir_core::graph::Parallelism;
+use weir_core::id::FlinkJobId;
+use weir_core::observation::{ClusterView, ListedJob, RunState};
+use weir_core::time::Time;
+
+use crate::details::Status;
+use crate::error::Error;
+use crate::http::{Body, Http, Request};
+use crate::metrics;
+
+/// New values reach the metric cache about 100 ms after the request that asks for them.
+const METRIC_REFRESH: Duration = Duration::from_millis(200);
+
+/// One cluster's REST API. Clones share their connections.
+#[derive(Clone, Debug)]
+pub struct Client {
+    pub(crate) http: Arc<Http>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Overview {
+    flink_version: String,
+    taskmanagers: u32,
+    slots_total: u32,
+    slots_available: u32,
+}
+
+#[derive(Deserialize)]
+struct JobList {
+    jobs: Vec<JobEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct JobEntry {
+    jid: FlinkJobId,
+    name: String,
+    state: Status,
+    start_time: Time,
+}
+
+impl Client {
+    /// The address may have a path prefix, and a user and password for basic authentication.
+    /// Proxy variables in the environment are ignored.
+    pub fn new(address: &Url) -> Result<Self, Error> {
+        let http = Arc::new(Http::new(address)?);
+        Ok(Self { http })
+    }
+
+    pub async fn cluster(&self) -> Result<ClusterView, Error> {
+        let overview: Overview = self.http.get(&["overview"]).await?;
+        Ok(ClusterView {
+            flink_version: overview.flink_version,
+            taskmanagers: overview.taskmanagers,
+            slots_total: overview.slots_total,
+            slots_free: overview.slots_available,
+            jobs: self.jobs().await?,
+        })
+    }
+
+    /// Every job that the cluster lists, ended ones included.
+    pub async fn jobs(&self) -> Result<Vec<ListedJob>, Error> {
+        let list: JobList = self.http.get(&["jobs", "overview"]).await?;
+        let listed = |job: JobEntry| ListedJob {
+            id: job.jid,
+            name: job.name,
+            state: job.state.into(),
+            started: job.start_time,
+        };
+        Ok(list.jobs.into_iter().map(listed).collect())
+    }
+
+    /// Makes Flink refresh its metric cache for all jobs, and waits for the new values. Name any
+    /// live job. A failure is no error: old metrics show as an unchanged sample clock.
+    pub async fn refresh_metrics(&self, any: &FlinkJobId) {
+        if metrics::of_job(&self.http, any, "uptime").await.is_ok() {
+            tokio::time::sleep(METRIC_REFRESH).await;
+        }
+    }
+
+    /// The run's state right now, which Flink does not cache.
+    pub async fn state(&self, run: &FlinkJobId) -> Result<RunState, Error> {
+        #[derive(Deserialize)]
+        struct Answer {
+            status: Status,
+        }
+        let answer: Answer = self.http.get(&["jobs", run.as_str(), "status"]).await?;
+        Ok(answer.status.into())
+    }
+
+    /// Asks for a size, which must name every vertex. Flink applies it later, as far as its slots
+    /// go. A run that has ended gives [`Error::JobNotFound`].
+    pub async fn rescale(&self, run: &FlinkJobId, size: &Parallelism) -> Result<(), Error> {
+        // A higher lower bound would make the job fail at its next restart if slots are short.
+        let bounds = |subtasks| json!({"parallelism": {"lowerBound": 1, "upperBound": subtasks}});
+        let requirements = size
+            .iter()
+            .map(|(vertex, subtasks)| (vertex.as_str(), bounds(subtasks)))
+            .collect();
+        let path = ["jobs", run.as_str(), "resource-requirements"];
+        let url = self.http.url(&path, &[]);
+        let request = Request::new(Method::PUT, url, Body::Json(requirements));
+        self.http.send::<IgnoredAny>(request).await??;
+        Ok(())
+    }
+
+    /// Starts to cancel the run, unless it has ended.
+    pub async fn cancel(&self, run: &FlinkJobId) -> Result<(), Error> {
+        let path = ["jobs", run.as_str()];
+        let url = self.http.url(&path, &[("mode", "cancel")]);
+        let request = Request::new(Method::PATCH, url, Body::Empty);
+        match self.http.send::<IgnoredAny>(request).await? {
+            Err(refusal) if refusal.status != StatusCode::CONFLICT => Err(refusal.into()),
+            _ => Ok(()),
+        }
+    }
+}

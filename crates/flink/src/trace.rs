@@ -1,0 +1,36 @@
+//! Java stack traces, reduced to what a person needs.
+
+const LONGEST_LINE: usize = 300;
+
+/// Classes that only carry another exception's text.
+const WRAPPERS: [&str; 3] = [
+    "org.apache.flink.runtime.rest.handler.RestHandlerException: ",
+    "org.apache.flink.util.SerializedThrowable: ",
+    "java.util.concurrent.CompletionException: ",
+];
+
+/// The innermost exception as one short, printable line.
+pub(crate) fn innermost_cause(trace: &str) -> String {
+    let mut line = trace
+        .lines()
+        .rev()
+        .find_map(|line| line.strip_prefix("Caused by: "))
+        .or_else(|| trace.lines().find(|line| !is_preamble(line)))
+        .unwrap_or("no cause given");
+    while let Some(inner) = WRAPPERS.iter().find_map(|class| line.strip_prefix(class)) {
+        line = inner;
+    }
+    let mut printable = line.chars().map(|c| if c.is_control() { ' ' } else { c });
+    let mut short: String = printable.by_ref().take(LONGEST_LINE).collect();
+    if printable.next().is_some() {
+        short.push('…');
+    }
+    short
+}
+
+fn is_preamble(line: &str) -> bool {
+    matches!(
+        line,
+        "" | "Internal server error." | "<Exception on server side:"
+    )
+}
