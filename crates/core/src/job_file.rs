@@ -1,1 +1,0 @@
-//! The file that describes a job.

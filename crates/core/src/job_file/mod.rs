@@ -1,0 +1,93 @@
+//! The file that describes a job.
+
+mod fields;
+mod flink;
+
+use std::sync::Arc;
+
+use fields::Fields;
+pub use flink::FlinkJob;
+
+use crate::config::yaml::{self, Shape};
+use crate::config::{self, ConfigError, ConfigFile, Keys, Origin, Warning};
+
+pub const MAX_NAME_BYTES: usize = 256;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobFile {
+    pub name: String,
+    /// Weir's settings for the job. [`config::WeirConfig::for_job`] checks their values.
+    pub config: Keys,
+    pub runtime: Runtime,
+    /// Keys that stand in the wrong part of the file.
+    pub warnings: Vec<Warning>,
+}
+
+/// What runs the job.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Runtime {
+    Flink(FlinkJob),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NameError {
+    #[error("a name cannot be empty")]
+    Empty,
+    #[error("a name has at most {MAX_NAME_BYTES} bytes, and this one has {0}")]
+    TooLong(usize),
+    #[error("a name cannot hold a control character, such as a tab or a line break")]
+    ControlCharacter,
+}
+
+pub fn check_name(name: &str) -> Result<(), NameError> {
+    if name.trim().is_empty() {
+        Err(NameError::Empty)
+    } else if name.len() > MAX_NAME_BYTES {
+        Err(NameError::TooLong(name.len()))
+    } else if name.contains(char::is_control) {
+        Err(NameError::ControlCharacter)
+    } else {
+        Ok(())
+    }
+}
+
+impl JobFile {
+    /// `file_name` is for messages.
+    pub fn parse(file_name: &str, text: &str) -> Result<Self, ConfigError> {
+        let file: Arc<str> = file_name.into();
+        let root = yaml::parse(&file, text)?;
+        let fields = Fields::of(&file, "a job file", &root, &["name", "config", "flink"])?;
+
+        let name = fields.required("name", Fields::text)?;
+        check_name(&name).map_err(|error| fields.error("name", error.to_string()))?;
+
+        let (mut config, mut warnings) = (Keys::new(), Vec::new());
+        let settings = fields.flat("config")?;
+        let written = settings
+            .iter()
+            .map(|field| (field.key.to_string(), field.value.to_text()));
+        for foreign in config::update_job_keys(&mut config, &written.collect(), &[]) {
+            let why = "it is not a setting of Weir's; Flink's own go under `flink.configuration`";
+            warnings.push(Warning::no_effect(&Origin::Job, &foreign.key, why));
+        }
+
+        let flink = fields.required("flink", Fields::node)?;
+        let runtime = Runtime::Flink(FlinkJob::read(&file, flink, &mut warnings)?);
+        Ok(Self {
+            name,
+            config,
+            runtime,
+            warnings,
+        })
+    }
+
+    /// Whether a file is meant as a job file, and not as a configuration file.
+    pub fn is_job_file(file_name: &str, text: &str) -> bool {
+        let root = yaml::parse(&file_name.into(), text).map(|root| root.shape);
+        let Ok(Shape::Map(fields)) = root else {
+            return false;
+        };
+        let has = |name: &str| fields.iter().any(|field| &*field.key == name);
+        !ConfigFile::is_legacy(file_name) && (has("name") || has("config") && has("flink"))
+    }
+}
