@@ -1,0 +1,246 @@
+//! Why a job should change size, or why not.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::limits::Ceiling;
+use super::wording::{Count, Name, Rate, Seconds, Share};
+
+/// A change of size, told by the vertex that calls for it most.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Move {
+    pub vertex: Name,
+    pub from: u32,
+    pub to: u32,
+    /// How many other vertices change with it.
+    pub others: u32,
+}
+
+impl fmt::Display for Move {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            vertex,
+            from,
+            to,
+            others,
+        } = self;
+        let verb = if to > from { "grow" } else { "shrink" };
+        write!(f, "{verb} {vertex} from {from} to {to}")?;
+        match others {
+            0 => Ok(()),
+            1 => f.write_str(" and resize 1 other vertex"),
+            _ => write!(f, " and resize {others} other vertices"),
+        }
+    }
+}
+
+/// Why a policy wants a change.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "cause", rename_all = "snake_case")]
+pub(super) enum Cause {
+    Overloaded {
+        busy: Share,
+        demand: Rate,
+        capacity: Rate,
+        target: Share,
+    },
+    Backlog {
+        lag: Seconds,
+        catch_up: Seconds,
+        demand: Rate,
+        capacity: Rate,
+    },
+    Underused {
+        busy: Share,
+        floor: Share,
+    },
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Overloaded {
+                busy,
+                demand,
+                capacity,
+                target,
+            } => write!(
+                f,
+                "it is {busy} busy against a target of {target}, with {demand} to take and capacity for {capacity}"
+            ),
+            Self::Backlog {
+                lag,
+                catch_up,
+                demand,
+                capacity,
+            } => write!(
+                f,
+                "with {demand} to take and capacity for {capacity}, it would not drain {lag} of backlog within {catch_up}"
+            ),
+            Self::Underused { busy, floor } => {
+                write!(f, "it is {busy} busy, and the band starts at {floor}")
+            }
+        }
+    }
+}
+
+/// A change of size with its cause.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Rescale {
+    #[serde(flatten)]
+    pub change: Move,
+    #[serde(flatten)]
+    pub cause: Cause,
+    /// The slots that it would take on top of those that it can have.
+    pub slots_short: u32,
+}
+
+impl fmt::Display for Rescale {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.change, self.cause)?;
+        match self.slots_short {
+            0 => Ok(()),
+            short => write!(
+                f,
+                "; the full size would take {}",
+                Count(short, "more slot")
+            ),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "code", rename_all = "snake_case")]
+pub(super) enum Verdict {
+    Disabled,
+    NotRunning,
+    MetricsMissing {
+        vertex: Name,
+    },
+    MetricsStale {
+        age: Seconds,
+    },
+    Stuck {
+        vertex: Name,
+        duration: Seconds,
+    },
+    Stabilizing {
+        uptime: Seconds,
+        interval: Seconds,
+    },
+    Collecting {
+        measured: Seconds,
+        window: Seconds,
+    },
+    Balanced {
+        busiest: Name,
+        busy: Share,
+        min: Share,
+        max: Share,
+    },
+    NoBusyTime,
+    Draining {
+        lag: Seconds,
+    },
+    Limited {
+        vertex: Name,
+        demand: Rate,
+        capacity: Rate,
+        ceiling: Ceiling,
+    },
+    ShrinkDelayed {
+        vertex: Name,
+        busy: Share,
+        left: Seconds,
+    },
+    NoFreeSlots {
+        #[serde(flatten)]
+        wanted: Rescale,
+        taskmanagers: u32,
+    },
+    ScalingDisabled(Rescale),
+    ExcludedPeriod {
+        #[serde(flatten)]
+        wanted: Rescale,
+        period: String,
+    },
+    ScaleUp(Rescale),
+    ScaleDown(Rescale),
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Disabled => f.write_str("job.autoscaler.enabled is false"),
+            Self::NotRunning => f.write_str("waiting for every task to run"),
+            Self::MetricsMissing { vertex } => write!(f, "waiting for the metrics of {vertex}"),
+            Self::MetricsStale { age } => write!(f, "Flink's metrics have not moved for {age}"),
+            Self::Stuck { vertex, duration } => write!(
+                f,
+                "{vertex} has been busy for {duration} without taking a record, which more subtasks would not cure"
+            ),
+            Self::Stabilizing { uptime, interval } => {
+                write!(
+                    f,
+                    "letting the job settle: it has run for {uptime} of {interval}"
+                )
+            }
+            Self::Collecting { measured, window } => {
+                write!(f, "collecting metrics: {measured} of {window} so far")
+            }
+            Self::Balanced {
+                busiest,
+                busy,
+                min,
+                max,
+            } => write!(
+                f,
+                "no rescale is called for: the busiest vertex, {busiest}, is {busy} busy, and the band is {min} to {max}"
+            ),
+            Self::NoBusyTime => {
+                f.write_str("no running vertex reports its busy time, so the job keeps its size")
+            }
+            Self::Draining { lag } => {
+                write!(f, "leaving the job to drain {lag} of backlog")
+            }
+            Self::Limited {
+                vertex,
+                demand,
+                capacity,
+                ceiling,
+            } => write!(
+                f,
+                "{vertex} limits the job, with {demand} to take and capacity for {capacity}, and cannot grow: {ceiling}"
+            ),
+            Self::ShrinkDelayed { vertex, busy, left } => write!(
+                f,
+                "{vertex} is only {busy} busy, and shrinks in {left} if that lasts"
+            ),
+            Self::NoFreeSlots {
+                wanted,
+                taskmanagers,
+            } => write!(
+                f,
+                "it takes {} ({}) to {}: {}",
+                Count(wanted.slots_short, "more slot"),
+                Count(*taskmanagers, "TaskManager"),
+                wanted.change,
+                wanted.cause
+            ),
+            Self::ScalingDisabled(wanted) => {
+                write!(
+                    f,
+                    "job.autoscaler.scaling.enabled is false, or Weir would {wanted}"
+                )
+            }
+            Self::ExcludedPeriod { wanted, period } => {
+                write!(
+                    f,
+                    "outside the excluded period `{period}` Weir would {wanted}"
+                )
+            }
+            Self::ScaleUp(rescale) | Self::ScaleDown(rescale) => rescale.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Numbers and names as they appear in a sentence. Each is stored in full as a fact.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::graph::Vertex;
+use crate::time::Roughly;
+
+/// Flink names a chain after all its operators, which can fill several lines.
+const LONGEST_NAME: usize = 60;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(super) struct Name(String);
+
+impl Name {
+    pub(super) fn of(vertex: &Vertex) -> Self {
+        let mut letters = (vertex.name.chars()).map(|c| if c.is_control() { ' ' } else { c });
+        let mut name: String = letters.by_ref().take(LONGEST_NAME).collect();
+        name.extend(letters.next().map(|_| '…'));
+        Self(name)
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`", self.0)
+    }
+}
+
+/// A part of a whole, where the whole is 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(super) struct Share(pub f64);
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", (self.0 * 100.0).round() as u64)
+    }
+}
+
+/// Records a second.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(super) struct Rate(pub f64);
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tenths = |value: f64| (value * 10.0).round() / 10.0;
+        match self.0 {
+            rate @ ..10.0 => write!(f, "{}/s", tenths(rate)),
+            rate @ ..10_000.0 => write!(f, "{}/s", rate.round() as u64),
+            rate @ ..1e6 => write!(f, "{}k/s", tenths(rate / 1e3)),
+            rate => write!(f, "{}M/s", tenths(rate / 1e6)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(super) struct Seconds(f64);
+
+impl Seconds {
+    pub(super) fn duration(self) -> Duration {
+        Duration::try_from_secs_f64(self.0.max(0.0)).unwrap_or(Duration::MAX)
+    }
+}
+
+impl From<f64> for Seconds {
+    fn from(seconds: f64) -> Self {
+        Self(seconds)
+    }
+}
+
+impl From<Duration> for Seconds {
+    fn from(duration: Duration) -> Self {
+        Self(duration.as_secs_f64())
+    }
+}
+
+impl fmt::Display for Seconds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.duration() {
+            Duration::ZERO => f.write_str("0 s"),
+            duration => Roughly(duration).fmt(f),
+        }
+    }
+}
+
+/// A count and its noun: `1 slot`, `2 slots`.
+pub(super) struct Count(pub u32, pub &'static str);
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.0 == 1 { "" } else { "s" };
+        write!(f, "{} {}{plural}", self.0, self.1)
+    }
+}

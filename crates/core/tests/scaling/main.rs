@@ -1,0 +1,7 @@
+//! The autoscaler in closed loop with a model of a Flink job.
+
+mod limits;
+mod metrics;
+mod rig;
+mod storage;
+mod utilization;
