@@ -1,1 +1,7 @@
 //! Tests of the weir binary against real NATS and real Flink.
+
+pub mod example;
+pub mod flink;
+pub mod process;
+pub mod tools;
+pub mod wait;

@@ -11,10 +11,11 @@ const WRAPPERS: [&str; 3] = [
 
 /// The innermost exception as one short, printable line.
 pub(crate) fn innermost_cause(trace: &str) -> String {
-    let mut line = trace
-        .lines()
-        .rev()
-        .find_map(|line| line.strip_prefix("Caused by: "))
+    let mut causes = trace.lines().filter_map(|l| l.strip_prefix("Caused by: "));
+    // Below a bad setting's exception there is only a parser's, which does not name the key.
+    let bad_setting = causes.clone().find(|l| l.contains("Could not parse value"));
+    let mut line = bad_setting
+        .or_else(|| causes.next_back())
         .or_else(|| trace.lines().find(|line| !is_preamble(line)))
         .unwrap_or("no cause given");
     while let Some(inner) = WRAPPERS.iter().find_map(|class| line.strip_prefix(class)) {
