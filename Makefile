@@ -1,0 +1,37 @@
+# Tools that are missing are fetched into .tools/ by scripts/get.
+export PATH := $(PATH):$(CURDIR)/.tools/bin:/usr/sbin
+
+# Tests against Flink mostly wait, so more of them than cores can run at once.
+export RUST_TEST_THREADS ?= 4
+
+FLINK_VERSIONS := 2.3.0 1.20.5 1.18.1
+SHELL_FILES := .ci/run scripts/common.sh $(shell grep -l '^\#!.*bash' scripts/*)
+PYTHON_FILES := $(shell git ls-files '*.py' 2>/dev/null)
+
+.PHONY: build run test lint test-tools
+
+build:
+	cargo build --workspace --locked
+
+# A real Flink, a job whose load rises and falls and which crashes once, and Weir.
+run: build
+	@scripts/demo
+
+test: test-tools
+	cargo test --workspace --locked
+
+test-tools:
+	@for version in $(FLINK_VERSIONS); do scripts/get flink $$version >/dev/null || exit; done
+	@for tool in example-jar nats-server grpcurl; do scripts/get $$tool >/dev/null || exit; done
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	"$$(scripts/get buf)" lint proto
+	"$$(scripts/get buf)" format --diff --exit-code proto
+	"$$(scripts/get shellcheck)" --external-sources $(SHELL_FILES)
+ifneq ($(PYTHON_FILES),)
+	"$$(scripts/get ruff)" check $(PYTHON_FILES)
+	"$$(scripts/get ruff)" format --check $(PYTHON_FILES)
+	"$$(scripts/get mypy)" --strict $(shell git ls-files '*.py' ':!*test_*.py' ':!*conftest.py')
+endif
