@@ -37,4 +37,6 @@ pub(crate) struct Global {
 pub(crate) enum Command {
     /// Print the version
     Version,
+    /// Run the autoscaler on observations from standard input, one JSON object a line
+    Plan(crate::offline::plan::Args),
 }

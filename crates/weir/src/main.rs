@@ -21,5 +21,6 @@ fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Command::Version => output::json(&env!("CARGO_PKG_VERSION")),
+        Command::Plan(args) => offline::plan::run(&args),
     }
 }

@@ -1,0 +1,283 @@
+//! `weir plan`: the autoscaler as a filter, from observations to decisions.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, Read};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use weir_core::config::{ConfigFile, Facts, Keys, WeirConfig};
+use weir_core::graph::{Graph, Input, Parallelism, Ship, Vertex};
+use weir_core::id::VertexId;
+use weir_core::observation::{Counters, Reading, Sample, Skew, Times};
+use weir_core::reason::Reason;
+use weir_core::scaling::{JobView, Room, Scaler, Settings};
+use weir_core::time::Time;
+
+use crate::output;
+
+const LONGEST_LINE: u64 = 16 << 20;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The cluster default, which a job's own keys override
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Sets one key, over the file
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    set: Vec<(String, String)>,
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+impl Args {
+    fn load(&self) -> anyhow::Result<WeirConfig> {
+        let read = |path: &PathBuf| {
+            let name = path.display().to_string();
+            let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
+            anyhow::Ok(ConfigFile::parse(
+                &name,
+                &encoding_rs::UTF_8.decode(&bytes).0,
+            )?)
+        };
+        let file = self.config.as_ref().map(read).transpose()?;
+        let config = WeirConfig::new(file.as_ref(), &self.set, &[])?;
+        output::warn(config.warnings());
+        Ok(config)
+    }
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let config = args.load()?;
+    let mut input = io::stdin().lock();
+    let mut job = None;
+    let mut line = Vec::new();
+    loop {
+        line.clear();
+        let length = (&mut input)
+            .take(LONGEST_LINE)
+            .read_until(b'\n', &mut line)?;
+        if length == 0 {
+            return Ok(());
+        }
+        let reply = if length as u64 == LONGEST_LINE && !line.ends_with(b"\n") {
+            input.skip_until(b'\n')?;
+            Err(anyhow::anyhow!(
+                "the line is longer than {} MiB",
+                LONGEST_LINE >> 20
+            ))
+        } else {
+            answer(&line, &mut job, &config)
+        };
+        output::json(&reply.unwrap_or_else(|error| Reply {
+            error: Some(format!("{error:#}")),
+            ..Reply::default()
+        }))?;
+    }
+}
+
+fn answer(line: &[u8], job: &mut Option<Job>, config: &WeirConfig) -> anyhow::Result<Reply> {
+    let (text, _, _) = encoding_rs::UTF_8.decode(line);
+    let mut line: Value = serde_json::from_str(&text).context("the line is not JSON")?;
+    if let Some(described) = line.get_mut("job") {
+        // If this job is refused, its observations must not reach the one before it.
+        *job = None;
+        let described = serde_json::from_value(described.take()).context("cannot read the job")?;
+        *job = Some(Job::new(described, config)?);
+        return Ok(Reply::default());
+    }
+    let observation = serde_json::from_value(line).context("cannot read the observation")?;
+    let job = job
+        .as_mut()
+        .context("an observation needs a valid `job` line before it")?;
+    job.assess(&observation)
+}
+
+#[derive(Default, Serialize)]
+struct Reply {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parallelism: Option<Parallelism>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+struct Job {
+    graph: Graph,
+    settings: Settings,
+    scaler: Scaler,
+}
+
+impl Job {
+    fn new(job: JobLine, config: &WeirConfig) -> anyhow::Result<Self> {
+        let as_text = |(key, value)| match value {
+            Value::String(text) => (key, text),
+            other => (key, other.to_string()),
+        };
+        let keys: Keys = job.config.into_iter().map(as_text).collect();
+        let config = config.for_job(&"default".into(), &job.name, &keys, Facts::default())?;
+        output::warn(config.warnings());
+        if job.vertices.is_empty() {
+            bail!("the job has no vertices");
+        }
+        Ok(Self {
+            graph: Graph::new(job.vertices.into_iter().map(Vertex::from).collect())?,
+            settings: config.scaling,
+            scaler: Scaler::default(),
+        })
+    }
+
+    fn assess(&mut self, line: &ObservationLine) -> anyhow::Result<Reply> {
+        let now = unix_time(line.time);
+        let sample = (line.state == "RUNNING")
+            .then(|| self.sample(line))
+            .transpose()?;
+        let sizes = (line.vertices.iter()).map(|(id, vertex)| (id.clone(), vertex.parallelism));
+        let view = JobView {
+            graph: &self.graph,
+            parallelism: &sizes.collect(),
+            sample: sample.as_ref(),
+            settings: &self.settings,
+            room: Room::Elastic,
+        };
+        let assessment = self.scaler.assess(&view, now);
+        Ok(Reply {
+            parallelism: assessment.proposal,
+            reason: Some(assessment.reason),
+            error: None,
+        })
+    }
+
+    fn sample(&self, line: &ObservationLine) -> anyhow::Result<Sample> {
+        let running_since = line
+            .running_since
+            .context("a running job needs `running_since`")?;
+        let running_since = unix_time(running_since);
+        let reading = |vertex: &Vertex| {
+            let id = &vertex.id;
+            let seen =
+                (line.vertices.get(id)).with_context(|| format!("vertex `{id}` is missing"))?;
+            let most = vertex.max_parallelism;
+            if !(1..=most).contains(&seen.parallelism) {
+                bail!("the parallelism of vertex `{id}` must be from 1 to {most}");
+            }
+            Ok((
+                id.clone(),
+                seen.counters().map_or(Reading::Unknown, Reading::Counters),
+            ))
+        };
+        Ok(Sample {
+            running_since,
+            uptime: unix_time(line.time).since(running_since),
+            vertices: self
+                .graph
+                .vertices()
+                .iter()
+                .map(reading)
+                .collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+fn unix_time(seconds: f64) -> Time {
+    Time::from_millis((seconds * 1000.0) as i64)
+}
+
+#[derive(Deserialize)]
+struct JobLine {
+    #[serde(default)]
+    name: String,
+    #[serde(default)]
+    config: BTreeMap<String, Value>,
+    vertices: Vec<VertexLine>,
+}
+
+#[derive(Deserialize)]
+struct VertexLine {
+    id: VertexId,
+    name: Option<String>,
+    max_parallelism: u32,
+    partitions: Option<u32>,
+    slot_group: Option<String>,
+    #[serde(default)]
+    inputs: Vec<InputLine>,
+}
+
+#[derive(Deserialize)]
+struct InputLine {
+    from: VertexId,
+    ship: Ship,
+}
+
+impl From<VertexLine> for Vertex {
+    fn from(line: VertexLine) -> Self {
+        let input = |InputLine { from, ship }| Input {
+            from,
+            ship,
+            blocking: false,
+        };
+        Self {
+            name: line.name.unwrap_or_else(|| line.id.to_string()),
+            id: line.id,
+            max_parallelism: line.max_parallelism,
+            partitions: line.partitions,
+            slot_group: line.slot_group,
+            inputs: line.inputs.into_iter().map(input).collect(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct ObservationLine {
+    time: f64,
+    state: String,
+    running_since: Option<f64>,
+    #[serde(default)]
+    vertices: BTreeMap<VertexId, ReadingLine>,
+}
+
+#[derive(Deserialize)]
+struct ReadingLine {
+    parallelism: u32,
+    records_in: Option<u64>,
+    records_out: Option<u64>,
+    pending_records: Option<u64>,
+    busy_ms: Option<Aggregate>,
+    backpressured_ms: Option<Aggregate>,
+    idle_ms: Option<Aggregate>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct Aggregate {
+    avg: f64,
+    max: Option<f64>,
+}
+
+impl ReadingLine {
+    /// Nothing if the reading is incomplete.
+    fn counters(&self) -> Option<Counters> {
+        let mut counters = Counters {
+            records_in: self.records_in?,
+            records_out: self.records_out?,
+            pending_records: self.pending_records,
+            ..Counters::default()
+        };
+        if let Some(busy) = self.busy_ms {
+            counters.times = Some(Times {
+                busy_ms: busy.avg,
+                backpressured_ms: self.backpressured_ms?.avg,
+                idle_ms: self.idle_ms?.avg,
+            });
+            counters.skew = busy.max.map(|busiest_ms| Skew {
+                busiest_ms,
+                average_ms: busy.avg,
+            });
+        }
+        Some(counters)
+    }
+}
