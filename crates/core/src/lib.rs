@@ -5,10 +5,13 @@
 //! the same functions.
 
 pub mod config;
+pub mod coordination;
+pub mod detection;
 pub mod graph;
 pub mod id;
 pub mod job_file;
 pub mod observation;
+pub mod planning;
 pub mod reason;
 pub mod restart;
 pub mod scaling;

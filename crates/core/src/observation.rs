@@ -10,6 +10,21 @@ use crate::graph::{Graph, Parallelism};
 use crate::id::{ClusterId, FlinkJobId, VertexId};
 use crate::time::Time;
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum Observation {
+    Cluster(ClusterObservation),
+    Job(Box<JobObservation>),
+}
+
+impl Observation {
+    pub fn cluster(&self) -> &ClusterId {
+        match self {
+            Self::Cluster(observation) => &observation.cluster,
+            Self::Job(observation) => &observation.cluster,
+        }
+    }
+}
+
 /// One poll of a cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterObservation {
@@ -29,6 +44,15 @@ pub struct ClusterView {
     pub slots_free: u32,
     /// Every job that the cluster lists, ended ones included.
     pub jobs: Vec<ListedJob>,
+}
+
+impl ClusterView {
+    pub fn slots_per_taskmanager(&self) -> u32 {
+        self.slots_total
+            .checked_div(self.taskmanagers)
+            .unwrap_or(0)
+            .max(1)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

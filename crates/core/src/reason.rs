@@ -43,3 +43,11 @@ impl fmt::Display for Reason {
         f.write_str(&self.text)
     }
 }
+
+/// Serializes a duration in a reason as seconds. Name the field `..._s`.
+pub fn seconds<S: serde::Serializer>(
+    duration: &std::time::Duration,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_secs_f64())
+}

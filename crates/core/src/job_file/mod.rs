@@ -12,6 +12,8 @@ use crate::config::yaml::{self, Shape};
 use crate::config::{self, ConfigError, ConfigFile, Keys, Origin, Warning};
 
 pub const MAX_NAME_BYTES: usize = 256;
+/// Flink itself takes 100 MB unless `rest.server.max-content-length` is raised.
+pub const MAX_JAR_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobFile {

@@ -6,5 +6,4 @@ mod budget;
 mod strategy;
 
 pub use budget::{Budget, Decision, Exhausted};
-pub use strategy::Strategy;
-pub(crate) use strategy::key;
+pub use strategy::{Strategy, is_restart_key, key};

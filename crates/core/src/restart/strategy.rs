@@ -7,21 +7,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Keys, format_duration};
 
-pub(crate) mod key {
-    pub(crate) const TYPE: &str = "restart-strategy.type";
-    pub(crate) const FIXED_ATTEMPTS: &str = "restart-strategy.fixed-delay.attempts";
-    pub(crate) const FIXED_DELAY: &str = "restart-strategy.fixed-delay.delay";
-    pub(crate) const RATE_FAILURES: &str =
-        "restart-strategy.failure-rate.max-failures-per-interval";
-    pub(crate) const RATE_INTERVAL: &str = "restart-strategy.failure-rate.failure-rate-interval";
-    pub(crate) const RATE_DELAY: &str = "restart-strategy.failure-rate.delay";
-    pub(crate) const INITIAL_BACKOFF: &str = "restart-strategy.exponential-delay.initial-backoff";
-    pub(crate) const MAX_BACKOFF: &str = "restart-strategy.exponential-delay.max-backoff";
-    pub(crate) const MULTIPLIER: &str = "restart-strategy.exponential-delay.backoff-multiplier";
-    pub(crate) const RESET_THRESHOLD: &str =
-        "restart-strategy.exponential-delay.reset-backoff-threshold";
-    pub(crate) const JITTER_FACTOR: &str = "restart-strategy.exponential-delay.jitter-factor";
-    pub(crate) const BACKOFF_ATTEMPTS: &str =
+/// Flink's keys for the type and for each parameter.
+pub mod key {
+    pub const TYPE: &str = "restart-strategy.type";
+    pub const FIXED_ATTEMPTS: &str = "restart-strategy.fixed-delay.attempts";
+    pub const FIXED_DELAY: &str = "restart-strategy.fixed-delay.delay";
+    pub const RATE_FAILURES: &str = "restart-strategy.failure-rate.max-failures-per-interval";
+    pub const RATE_INTERVAL: &str = "restart-strategy.failure-rate.failure-rate-interval";
+    pub const RATE_DELAY: &str = "restart-strategy.failure-rate.delay";
+    pub const INITIAL_BACKOFF: &str = "restart-strategy.exponential-delay.initial-backoff";
+    pub const MAX_BACKOFF: &str = "restart-strategy.exponential-delay.max-backoff";
+    pub const MULTIPLIER: &str = "restart-strategy.exponential-delay.backoff-multiplier";
+    pub const RESET_THRESHOLD: &str = "restart-strategy.exponential-delay.reset-backoff-threshold";
+    pub const JITTER_FACTOR: &str = "restart-strategy.exponential-delay.jitter-factor";
+    pub const BACKOFF_ATTEMPTS: &str =
         "restart-strategy.exponential-delay.attempts-before-reset-backoff";
 }
 
@@ -150,4 +149,9 @@ pub(super) fn allowance(attempts: u32) -> String {
         Strategy::UNLIMITED.. => "unlimited attempts".to_owned(),
         _ => format!("{attempts} attempts"),
     }
+}
+
+/// Whether a key is the strategy's type, in either spelling, or one of its parameters.
+pub fn is_restart_key(key: &str) -> bool {
+    key.split('.').next() == Some("restart-strategy")
 }

@@ -1,0 +1,153 @@
+//! What keeps Weir from acting on a job.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::change::Slots;
+use super::fleet::Scene;
+use super::job::{Job, Mode};
+use crate::observation::Retention;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "code", rename_all = "snake_case")]
+pub(super) enum Blocker {
+    OnlyAdvised,
+    SharesName,
+    InvalidConfig {
+        error: String,
+    },
+    NotYetInspected,
+    NotAdaptive,
+    NotCheckpointed,
+    NoCheckpointYet,
+    CheckpointNotRetained,
+    CheckpointInMemory,
+    StateGone,
+    NoJar,
+    NoSlots {
+        wanted: u32,
+        free: u32,
+        taskmanagers: u32,
+    },
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OnlyAdvised => f.write_str("the job is only advised (`weir manage` changes that)"),
+            Self::SharesName => f.write_str("another live job on the cluster has the same name"),
+            Self::InvalidConfig { error } => write!(f, "its configuration is invalid: {error}"),
+            Self::NotYetInspected => f.write_str("Weir has not yet read its scheduler and checkpoint settings"),
+            Self::NotAdaptive => f.write_str(
+                "it is not under the adaptive scheduler, which alone rescales in place (set `jobmanager.scheduler: adaptive` on the cluster)",
+            ),
+            Self::NotCheckpointed => f.write_str(
+                "it does not checkpoint, so a restart would lose its state (if it has none, set `weir.stateless: true`)",
+            ),
+            Self::NoCheckpointYet => f.write_str("it has not completed a checkpoint yet"),
+            Self::CheckpointNotRetained => f.write_str(
+                "Flink deletes its checkpoint when it ends (set `execution.checkpointing.externalized-checkpoint-retention: RETAIN_ON_CANCELLATION`)",
+            ),
+            Self::CheckpointInMemory => f.write_str(
+                "its checkpoints are in the JobManager's memory and end with it (set `execution.checkpointing.dir`)",
+            ),
+            Self::StateGone => f.write_str(
+                "no checkpoint outlived its last run, and Weir starts a job empty only with `--without-state`",
+            ),
+            Self::NoJar => f.write_str("it was not submitted through Weir, which therefore has no jar for it"),
+            Self::NoSlots { wanted, free, taskmanagers } => write!(
+                f,
+                "that takes {} more, and the cluster has {free} to spare (TaskManagers wanted: {taskmanagers})",
+                Slots(*wanted)
+            ),
+        }
+    }
+}
+
+impl Job {
+    pub(super) fn mode(&self, scene: &Scene) -> Mode {
+        let managed = self.spec.is_some() || scene.config.manage;
+        self.mode.unwrap_or(if managed {
+            Mode::Managed
+        } else {
+            Mode::Advised
+        })
+    }
+
+    pub(super) fn is_stateless(&self, scene: &Scene) -> bool {
+        scene
+            .settings(self)
+            .is_ok_and(|settings| settings.stateless)
+    }
+
+    /// Whether Weir may act on the job of its own accord.
+    pub(super) fn may_act(&self, scene: &Scene) -> Result<(), Blocker> {
+        if self.shares_name {
+            return Err(Blocker::SharesName);
+        }
+        if self.mode(scene) == Mode::Advised {
+            return Err(Blocker::OnlyAdvised);
+        }
+        scene.settings(self).map(drop)
+    }
+
+    pub(super) fn rescales_in_place(&self) -> Result<(), Blocker> {
+        match self.run.adaptive {
+            Some(true) => Ok(()),
+            Some(false) => Err(Blocker::NotAdaptive),
+            None => Err(Blocker::NotYetInspected),
+        }
+    }
+
+    /// Whether the job's state would come through a restart of its tasks.
+    pub(super) fn state_survives_restart(&self, scene: &Scene) -> Result<(), Blocker> {
+        if self.is_stateless(scene) {
+            return Ok(());
+        }
+        match &self.run.checkpoints {
+            None => Err(Blocker::NotYetInspected),
+            Some(checkpoints) if checkpoints.interval.is_none() => Err(Blocker::NotCheckpointed),
+            Some(checkpoints) if checkpoints.latest.is_none() => Err(Blocker::NoCheckpointYet),
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Whether the job's checkpoints, if it takes any, would outlive an end that calls for `needed`.
+    pub(super) fn checkpoint_survives(
+        &self,
+        needed: Retention,
+        scene: &Scene,
+    ) -> Result<(), Blocker> {
+        if self.is_stateless(scene) {
+            return Ok(());
+        }
+        let Some(checkpoints) = &self.run.checkpoints else {
+            // Weir asks for retention itself, so only a job that is not its own, or that has
+            // worked already, has something to lose unseen.
+            let harmless = self.spec.is_some() && !self.run.has_run;
+            return if harmless {
+                Ok(())
+            } else {
+                Err(Blocker::NotYetInspected)
+            };
+        };
+        if checkpoints.interval.is_some()
+            && ![needed, Retention::Always].contains(&checkpoints.retention)
+        {
+            return Err(Blocker::CheckpointNotRetained);
+        }
+        match &checkpoints.latest {
+            Some(latest) if latest.path.is_none() => Err(Blocker::CheckpointInMemory),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether Weir would act on a proposal. What the job lacks comes before the lack of consent,
+    /// so that nobody opts in only to meet the next obstacle.
+    pub(super) fn may_rescale(&self, scene: &Scene) -> Result<(), Blocker> {
+        self.rescales_in_place()?;
+        self.state_survives_restart(scene)?;
+        self.may_act(scene)
+    }
+}

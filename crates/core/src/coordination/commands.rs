@@ -1,0 +1,446 @@
+//! What a person can ask for. A command that is refused changes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::blocker::Blocker;
+use super::change::{Change, Steps};
+use super::fleet::{Fleet, Moment, Scene};
+use super::job::{Job, Mode, Phase};
+use super::restore::{Restore, StartFrom};
+use crate::config::{self, JobConfig, Keys, Warning};
+use crate::graph::{Parallelism, Vertex};
+use crate::id::JobId;
+use crate::observation::{Retention, RunState};
+
+/// How alike, from 0 to 1, a job's name must be to what was typed to be worth suggesting.
+const SUGGEST_FROM: f64 = 0.8;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CommandError {
+    #[error("no job is called {0}")]
+    NoSuchJob(String),
+    /// The request is wrong in itself.
+    #[error("{0}")]
+    Invalid(String),
+    /// The request does not suit the job as it stands.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl CommandError {
+    pub(super) fn invalid(error: impl fmt::Display) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+/// The guards that a person has chosen to lift.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Consent {
+    /// Act on a job that is only advised.
+    pub force: bool,
+    pub discard_state: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RescaleRequest {
+    /// By vertex id or name.
+    pub vertices: BTreeMap<String, u32>,
+    /// For every other vertex, up to its ceiling.
+    pub all: Option<u32>,
+}
+
+impl Fleet {
+    /// Finds a job by its id, its Flink job id, or its name where that is unique among live jobs.
+    pub fn resolve(&self, wanted: &str) -> Result<JobId, CommandError> {
+        if let Some((id, _)) = self.jobs.get_key_value(wanted) {
+            return Ok(id.clone());
+        }
+        let goes_by = |job: &&Job| {
+            job.name == wanted
+                || job.run.id.as_str() == wanted
+                || job
+                    .id
+                    .as_str()
+                    .split_once('/')
+                    .is_some_and(|(_, rest)| rest == wanted)
+        };
+        let mut found: Vec<_> = self.jobs.values().filter(goes_by).collect();
+        if found.iter().any(|job| !job.phase.has_ended()) {
+            found.retain(|job| !job.phase.has_ended());
+        }
+        match found[..] {
+            [job] => Ok(job.id.clone()),
+            [] => {
+                let likeness = self
+                    .jobs
+                    .values()
+                    .map(|job| (strsim::jaro_winkler(&job.name, wanted), &job.name));
+                let nearest = likeness
+                    .filter(|(score, _)| *score >= SUGGEST_FROM)
+                    .max_by(|a, b| a.0.total_cmp(&b.0));
+                let hint = nearest.map_or_else(
+                    || "`weir jobs` lists them".to_owned(),
+                    |(_, name)| format!("did you mean `{name}`?"),
+                );
+                Err(CommandError::NoSuchJob(format!("`{wanted}`; {hint}")))
+            }
+            _ => {
+                let ids: Vec<_> = found.iter().take(10).map(|job| job.id.as_str()).collect();
+                Err(CommandError::Invalid(format!(
+                    "`{wanted}` names {} jobs; use an id: {}",
+                    found.len(),
+                    ids.join(", ")
+                )))
+            }
+        }
+    }
+
+    pub fn settings(&self, id: &JobId) -> Result<JobConfig, CommandError> {
+        let found = self.jobs.get(id).zip(self.scene(&id.cluster()));
+        let (job, scene) = found.ok_or_else(|| CommandError::NoSuchJob(id.to_string()))?;
+        scene
+            .settings(job)
+            .map_err(|blocker| CommandError::Refused(blocker.to_string()))
+    }
+
+    pub fn set_mode(&mut self, id: &JobId, mode: Mode, at: &Moment) -> Result<(), CommandError> {
+        self.command(id, |job, _| {
+            if job.mode.replace(mode) != Some(mode) {
+                job.note(
+                    &if mode == Mode::Managed {
+                        Change::Managed
+                    } else {
+                        Change::Advised
+                    },
+                    at,
+                );
+            }
+            Ok(())
+        })
+    }
+
+    /// With `new_strategy`, `set` spells out a restart strategy that replaces the job's.
+    pub fn set_config(
+        &mut self,
+        id: &JobId,
+        set: &Keys,
+        unset: &[String],
+        new_strategy: bool,
+        at: &Moment,
+    ) -> Result<Vec<Warning>, CommandError> {
+        self.command(id, |job, scene| {
+            let before = job.config.clone();
+            let mut base = before.clone();
+            base.retain(|key, _| !(new_strategy && crate::restart::is_restart_key(key)));
+            let warnings = job.take_config(base, set, unset, scene)?;
+            job.note_config(&before, at);
+            Ok(warnings)
+        })
+    }
+
+    pub fn rescale(
+        &mut self,
+        id: &JobId,
+        request: &RescaleRequest,
+        consent: Consent,
+        at: &Moment,
+    ) -> Result<(), CommandError> {
+        let claimed = self.command(id, |job, scene| {
+            job.rescale_on_request(request, consent, scene, at)
+        })?;
+        self.claim(id, claimed);
+        Ok(())
+    }
+
+    pub fn restart(
+        &mut self,
+        id: &JobId,
+        start_from: &StartFrom,
+        consent: Consent,
+        at: &Moment,
+    ) -> Result<(), CommandError> {
+        self.command(id, |job, scene| job.restart(start_from, consent, scene, at))
+    }
+
+    pub fn cancel(
+        &mut self,
+        id: &JobId,
+        consent: Consent,
+        at: &Moment,
+    ) -> Result<(), CommandError> {
+        self.command(id, |job, scene| job.cancel(consent, scene, at))
+    }
+
+    fn command<T>(
+        &mut self,
+        id: &JobId,
+        run: impl FnOnce(&mut Job, &Scene) -> Result<T, CommandError>,
+    ) -> Result<T, CommandError> {
+        self.edit(id, run)
+            .unwrap_or_else(|| Err(CommandError::NoSuchJob(id.to_string())))
+    }
+}
+
+impl Job {
+    fn refuse(&self, verb: &str, why: impl fmt::Display) -> CommandError {
+        CommandError::Refused(format!("cannot {verb} {}: {why}", self.id))
+    }
+
+    fn check_consent(
+        &self,
+        verb: &str,
+        consent: Consent,
+        scene: &Scene,
+    ) -> Result<(), CommandError> {
+        if self.mode(scene) == Mode::Advised && !consent.force {
+            return Err(self.refuse(
+                verb,
+                format!("{}; `--force` acts this once", Blocker::OnlyAdvised),
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_heard(&self, verb: &str, scene: &Scene, at: &Moment) -> Result<(), CommandError> {
+        scene
+            .silence(at.now)
+            .map_or(Ok(()), |silence| Err(self.refuse(verb, silence)))
+    }
+
+    /// Returns the slots claimed.
+    fn rescale_on_request(
+        &mut self,
+        request: &RescaleRequest,
+        consent: Consent,
+        scene: &Scene,
+        at: &Moment,
+    ) -> Result<u32, CommandError> {
+        const VERB: &str = "rescale";
+        self.check_consent(VERB, consent, scene)?;
+        self.check_heard(VERB, scene, at)?;
+        let open_to_it = matches!(self.phase, Phase::Watching | Phase::Rescaling { .. });
+        if !open_to_it || self.run.state != Some(RunState::Running) {
+            return Err(self.refuse(VERB, format!("it is {}", self.state())));
+        }
+        let to = self.size_for(request)?;
+        self.rescales_in_place()
+            .map_err(|blocker| self.refuse(VERB, blocker))?;
+        if to == self.parallelism {
+            if self.phase != Phase::Watching {
+                self.enter(Phase::Withdrawing, &Change::RescaleCalledOff, at);
+            }
+            return Ok(0);
+        }
+        if !consent.discard_state {
+            let kept = self.state_survives_restart(scene);
+            kept.map_err(|blocker| {
+                self.refuse(
+                    VERB,
+                    format!("{blocker}; `--discard-state` accepts the loss"),
+                )
+            })?;
+        }
+        let extra = self
+            .room_for(&to, scene)
+            .map_err(|blocker| self.refuse(VERB, blocker))?;
+        let steps = Steps::between(&self.graph, &self.parallelism, &to);
+        self.rescale(to, &Change::RescalingOnRequest { steps }, at);
+        Ok(extra)
+    }
+
+    fn size_for(&self, request: &RescaleRequest) -> Result<Parallelism, CommandError> {
+        if request.all.is_none() && request.vertices.is_empty() {
+            return Err(CommandError::invalid("no parallelism was given"));
+        }
+        if request
+            .all
+            .iter()
+            .chain(request.vertices.values())
+            .any(|&parallelism| parallelism == 0)
+        {
+            return Err(CommandError::invalid("a parallelism must be at least 1"));
+        }
+        let ceiling = |vertex: &Vertex| {
+            vertex
+                .max_parallelism
+                .min(vertex.partitions.unwrap_or(u32::MAX))
+        };
+        let mut size = self.parallelism.clone();
+        if let Some(all) = request.all {
+            size.extend(
+                self.graph
+                    .vertices()
+                    .iter()
+                    .map(|vertex| (vertex.id.clone(), all.min(ceiling(vertex)))),
+            );
+        }
+        for (wanted, &parallelism) in &request.vertices {
+            let vertex = self.find_vertex(wanted)?;
+            if parallelism > ceiling(vertex) {
+                let limit = if ceiling(vertex) < vertex.max_parallelism {
+                    "its partition count"
+                } else {
+                    "its max parallelism"
+                };
+                return Err(CommandError::Invalid(format!(
+                    "`{}` cannot go above {}, {limit}",
+                    vertex.name,
+                    ceiling(vertex)
+                )));
+            }
+            size.insert(vertex.id.clone(), parallelism);
+        }
+        Ok(size)
+    }
+
+    fn find_vertex(&self, wanted: &str) -> Result<&Vertex, CommandError> {
+        let vertices = self.graph.vertices();
+        let found: Vec<_> = vertices
+            .iter()
+            .filter(|vertex| vertex.id.as_str() == wanted || vertex.name == wanted)
+            .collect();
+        if let [vertex] = found[..] {
+            return Ok(vertex);
+        }
+        let known: Vec<_> = vertices
+            .iter()
+            .take(20)
+            .map(|vertex| format!("`{}` ({})", vertex.name, vertex.id))
+            .collect();
+        let problem = if found.is_empty() {
+            "no vertex is"
+        } else {
+            "several vertices are"
+        };
+        Err(CommandError::Invalid(format!(
+            "{problem} called `{wanted}`; the job has {}",
+            known.join(", ")
+        )))
+    }
+
+    fn restart(
+        &mut self,
+        start_from: &StartFrom,
+        consent: Consent,
+        scene: &Scene,
+        at: &Moment,
+    ) -> Result<(), CommandError> {
+        const VERB: &str = "restart";
+        if self.spec.is_none() {
+            return Err(self.refuse(VERB, Blocker::NoJar));
+        }
+        self.check_consent(VERB, consent, scene)?;
+        self.check_heard(VERB, scene, at)?;
+        let from_newest = *start_from == StartFrom::Newest;
+        match self.phase {
+            Phase::Finished | Phase::Cancelled => Err(self.refuse(
+                VERB,
+                format!("it is {}; `weir submit` starts it anew", self.state()),
+            )),
+            Phase::Submitting { .. } | Phase::Cancelling { .. } => {
+                Err(self.refuse(VERB, format!("it is {}", self.state())))
+            }
+            Phase::Failed | Phase::Lost | Phase::Waiting { .. } => {
+                if from_newest && self.restore == Restore::Gone && !self.is_stateless(scene) {
+                    return Err(self.refuse(VERB, Blocker::StateGone));
+                }
+                self.start_again(start_from, at);
+                self.advance_if_heard(scene, at);
+                Ok(())
+            }
+            Phase::Watching | Phase::Rescaling { .. } | Phase::Withdrawing => {
+                if from_newest {
+                    let kept = self
+                        .state_survives_restart(scene)
+                        .and_then(|()| self.checkpoint_survives(Retention::Always, scene));
+                    kept.map_err(|blocker| {
+                        self.refuse(
+                            VERB,
+                            format!("{blocker}; `--without-state` accepts the loss"),
+                        )
+                    })?;
+                }
+                self.enter(
+                    Phase::Cancelling {
+                        then: Some(start_from.clone()),
+                    },
+                    &Change::RestartRequested,
+                    at,
+                );
+                Ok(())
+            }
+        }
+    }
+
+    fn cancel(&mut self, consent: Consent, scene: &Scene, at: &Moment) -> Result<(), CommandError> {
+        const VERB: &str = "cancel";
+        self.check_consent(VERB, consent, scene)?;
+        match self.phase {
+            Phase::Cancelled | Phase::Cancelling { then: None } => {}
+            Phase::Finished | Phase::Failed | Phase::Lost => {
+                return Err(self.refuse(VERB, format!("it is {} already", self.state())));
+            }
+            Phase::Waiting { .. } => self.cancelled(at),
+            _ => {
+                if !consent.discard_state {
+                    let kept = self.checkpoint_survives(Retention::Always, scene);
+                    kept.map_err(|blocker| {
+                        self.refuse(
+                            VERB,
+                            format!("{blocker}; `--discard-state` accepts the loss"),
+                        )
+                    })?;
+                }
+                self.enter(
+                    Phase::Cancelling { then: None },
+                    &Change::CancelRequested,
+                    at,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn replace_config(
+        &mut self,
+        keys: &Keys,
+        scene: &Scene,
+        at: &Moment,
+    ) -> Result<Vec<Warning>, CommandError> {
+        let before = self.config.clone();
+        let warnings = self.take_config(Keys::new(), keys, &[], scene)?;
+        self.note_config(&before, at);
+        Ok(warnings)
+    }
+
+    /// Makes `keys`, as changed by `set` and `unset`, the job's settings, if they are valid.
+    pub(super) fn take_config(
+        &mut self,
+        mut keys: Keys,
+        set: &Keys,
+        unset: &[String],
+        scene: &Scene,
+    ) -> Result<Vec<Warning>, CommandError> {
+        let mut warnings = config::update_job_keys(&mut keys, set, unset);
+        let settings = scene
+            .config
+            .for_job(scene.cluster_id, &self.name, &keys, scene.facts(self))
+            .map_err(CommandError::invalid)?;
+        self.config = keys;
+        warnings.extend_from_slice(settings.warnings());
+        Ok(warnings)
+    }
+
+    fn note_config(&mut self, before: &Keys, at: &Moment) {
+        let all: BTreeSet<_> = before.keys().chain(self.config.keys()).collect();
+        let keys: Vec<_> = all
+            .into_iter()
+            .filter(|&key| before.get(key) != self.config.get(key))
+            .cloned()
+            .collect();
+        if !keys.is_empty() {
+            self.note(&Change::Reconfigured { keys }, at);
+        }
+    }
+}

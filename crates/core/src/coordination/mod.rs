@@ -1,0 +1,36 @@
+//! What to do about each Flink job: one state machine a job, so a rescale and a recovery cannot race.
+//!
+//! Feed a [`Fleet`] observations, verdicts, commands and the answers to its calls. After each, take
+//! its [changes](Fleet::take_changes) and commit them, and only then make the calls that are
+//! [due](Fleet::advance). Calls follow from the committed state, so after a crash they fall due
+//! again, and each is safe to repeat.
+
+mod blocker;
+mod calls;
+mod change;
+mod cluster;
+mod commands;
+mod discovery;
+mod fleet;
+mod history;
+mod job;
+mod recovery;
+mod rescale;
+mod restarts;
+mod restore;
+mod status;
+mod submit;
+#[cfg(test)]
+mod tests;
+mod tracking;
+
+pub use calls::{Answer, Call, Order, Submission};
+pub use commands::{CommandError, Consent, RescaleRequest};
+pub use fleet::{Fleet, Moment};
+pub use history::Entry;
+pub use job::{FlinkSpec, Job, Mode};
+pub use recovery::checkpoint_number;
+pub use rescale::Proposal;
+pub use restore::StartFrom;
+pub use status::{JobState, Status};
+pub use submit::JobSpec;

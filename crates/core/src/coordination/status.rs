@@ -1,0 +1,184 @@
+//! A job as people and the other services see it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::blocker::Blocker;
+use super::fleet::{Fleet, Scene};
+use super::job::{Job, Mode, Phase};
+use crate::config::Keys;
+use crate::graph::{Graph, Parallelism};
+use crate::id::{FlinkJobId, JobId};
+use crate::observation::{Retention, RunState};
+use crate::reason::Reason;
+use crate::restart::Strategy;
+use crate::time::Time;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    Submitting,
+    Starting,
+    Running,
+    Rescaling,
+    Restarting,
+    Failing,
+    Recovering,
+    Cancelling,
+    Finished,
+    Cancelled,
+    Failed,
+    Lost,
+    Unreachable,
+}
+
+impl JobState {
+    /// Whether Flink has taken the job's current run, and its end has not been dealt with.
+    pub fn has_run(self) -> bool {
+        matches!(
+            self,
+            Self::Starting
+                | Self::Running
+                | Self::Rescaling
+                | Self::Restarting
+                | Self::Failing
+                | Self::Cancelling
+        )
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Status<'a> {
+    pub id: &'a JobId,
+    pub name: &'a str,
+    pub submitted: bool,
+    pub mode: Mode,
+    pub state: JobState,
+    pub since: Time,
+    pub reason: Reason,
+    pub run: &'a FlinkJobId,
+    pub graph: &'a Graph,
+    pub parallelism: &'a Parallelism,
+    /// The slots that it holds.
+    pub slots: u32,
+    pub strategy: Option<Strategy>,
+    /// Which strategy applies, and who applies it.
+    pub restarts: Reason,
+    pub attempts: u32,
+    pub next_attempt: Option<Time>,
+    pub restore_point: Option<String>,
+    pub cannot_rescale: Option<Reason>,
+    pub cannot_recover: Option<Reason>,
+    pub scaling_keys: Keys,
+    pub elastic: bool,
+}
+
+impl Fleet {
+    /// The job as last seen.
+    pub fn status(&self, id: &JobId) -> Option<Status<'_>> {
+        Some(self.jobs.get(id)?.status(&self.scene(&id.cluster())?))
+    }
+
+    /// The same, but a live job on a cluster that has gone silent is unreachable.
+    pub fn status_at(&self, id: &JobId, now: Time) -> Option<Status<'_>> {
+        let (job, scene) = (self.jobs.get(id)?, self.scene(&id.cluster())?);
+        let status = job.status(&scene);
+        Some(
+            match scene.silence(now).filter(|_| !job.phase.has_ended()) {
+                Some(silence) => Status {
+                    state: JobState::Unreachable,
+                    reason: Reason::of(&silence),
+                    ..status
+                },
+                None => status,
+            },
+        )
+    }
+}
+
+impl Job {
+    pub(super) fn state(&self) -> JobState {
+        match (&self.phase, self.run.state) {
+            (Phase::Submitting { .. } | Phase::Waiting { asked: true, .. }, _) => {
+                JobState::Submitting
+            }
+            (Phase::Waiting { .. }, _) => JobState::Recovering,
+            (Phase::Finished, _) => JobState::Finished,
+            (Phase::Cancelled, _) => JobState::Cancelled,
+            (Phase::Failed, _) => JobState::Failed,
+            (Phase::Lost, _) => JobState::Lost,
+            (Phase::Cancelling { then: Some(_) }, _) => JobState::Restarting,
+            (Phase::Cancelling { .. }, _)
+            | (_, Some(RunState::Cancelling | RunState::Cancelled)) => JobState::Cancelling,
+            (_, Some(RunState::Failed)) => JobState::Failing,
+            (Phase::Rescaling { from, to, .. }, _) if from == to => JobState::Starting,
+            (Phase::Rescaling { .. } | Phase::Withdrawing, _) => JobState::Rescaling,
+            (_, None | Some(RunState::Starting)) => JobState::Starting,
+            (_, Some(RunState::Restarting)) => JobState::Restarting,
+            (_, Some(RunState::Running | RunState::Finished)) => JobState::Running,
+        }
+    }
+
+    fn status<'a>(&'a self, scene: &Scene) -> Status<'a> {
+        let restarts = self.restarts(scene);
+        let recoverable = self.may_resubmit(scene).and_then(|_| {
+            match self.checkpoint_survives(Retention::AfterFailure, scene) {
+                Err(Blocker::NotYetInspected) => Ok(()),
+                checked => checked,
+            }
+        });
+        Status {
+            id: &self.id,
+            name: &self.name,
+            submitted: self.spec.is_some(),
+            mode: if self.shares_name {
+                Mode::Advised
+            } else {
+                self.mode(scene)
+            },
+            state: self.state(),
+            since: self.since,
+            reason: self.reason.clone(),
+            run: &self.run.id,
+            graph: &self.graph,
+            parallelism: &self.parallelism,
+            slots: if self.phase.has_run() {
+                self.slots()
+            } else {
+                0
+            },
+            strategy: restarts
+                .as_ref()
+                .ok()
+                .and_then(|restarts| restarts.strategy().cloned()),
+            restarts: restarts.as_ref().map_or_else(Reason::of, Reason::of),
+            attempts: self.budget.attempts(),
+            next_attempt: match self.phase {
+                Phase::Waiting { until, .. } => Some(until),
+                _ => None,
+            },
+            restore_point: if self.phase.has_run() {
+                self.run
+                    .latest_path()
+                    .or(self.run.from.as_deref())
+                    .map(str::to_owned)
+            } else {
+                self.restore.path()
+            },
+            cannot_rescale: self.may_rescale(scene).err().as_ref().map(Reason::of),
+            cannot_recover: recoverable.err().as_ref().map(Reason::of),
+            scaling_keys: scene
+                .settings(self)
+                .map(|settings| settings.scaling_keys())
+                .unwrap_or_default(),
+            elastic: scene.is_elastic(),
+        }
+    }
+}
