@@ -1,1 +1,24 @@
-//! What each Weir service needs once: bus, store, ownership and telemetry.
+//! What each Weir service needs once.
+//!
+//! A service runs its loop inside [`Chassis::own`], reads from the [`bus::Bus`], and commits
+//! through a [`ledger::Ledger`] before it acts. Any error ends the loop, which then starts again
+//! from what was committed, so a lost connection and a crash take the same path.
+
+pub mod bus;
+pub mod calls;
+pub mod clock;
+pub mod events;
+pub mod health;
+pub mod jars;
+pub mod judge;
+mod lease;
+pub mod ledger;
+pub mod mirror;
+pub mod observations;
+mod service;
+pub mod store;
+mod subject;
+pub mod telemetry;
+pub mod trace;
+
+pub use service::{Chassis, Service};

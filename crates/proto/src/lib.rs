@@ -1,4 +1,15 @@
 //! Weir's protobuf messages and their conversion to core types.
+//!
+//! Core to protobuf is `From`. The way back is `TryFrom`, and checks what protobuf cannot.
+
+mod assessment;
+mod event;
+mod graph;
+mod job;
+mod observation;
+mod reason;
+mod restart;
+pub mod wire;
 
 /// The package `weir.v1`.
 #[allow(
@@ -9,6 +20,10 @@
 pub mod v1 {
     tonic::include_proto!("weir.v1");
 }
+
+pub use event::{Judgement, judgement};
+pub use job::start_from;
+pub use wire::Invalid;
 
 /// An encoded `FileDescriptorSet` of all of `weir.v1`, for reflection and JSON.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

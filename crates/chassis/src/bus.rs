@@ -1,0 +1,242 @@
+//! The connection to NATS, and the streams that Weir keeps there.
+
+use std::time::Duration;
+
+use anyhow::Context as _;
+use async_nats::jetstream::consumer::{DeliverPolicy, pull};
+use async_nats::jetstream::message::{PublishMessage, StreamMessage};
+use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, StorageType};
+use async_nats::{ConnectOptions, jetstream};
+use futures::StreamExt;
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::lease;
+use crate::subject::Subjects;
+
+const EVENTS_MAX_AGE: Duration = Duration::from_hours(7 * 24);
+const EVENTS_MAX_BYTES: i64 = 256 << 20;
+/// How long a stream may stay silent while it is read to its end.
+pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// Publishes whose acknowledgements are awaited together.
+const PIPELINE: usize = 256;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Stream {
+    /// Verdicts and changes, in order.
+    Events,
+    /// The last state of each job.
+    Jobs,
+    /// The last record of each job, for each service.
+    Records,
+    Leases,
+}
+
+impl Stream {
+    const ALL: [Self; 4] = [Self::Events, Self::Jobs, Self::Records, Self::Leases];
+
+    fn kind(self) -> &'static str {
+        match self {
+            Self::Events => "events",
+            Self::Jobs => "jobs",
+            Self::Records => "records",
+            Self::Leases => "leases",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Bus {
+    pub(crate) client: async_nats::Client,
+    pub(crate) jetstream: jetstream::Context,
+    pub(crate) subjects: Subjects,
+}
+
+impl Bus {
+    /// Connects to `nats://[user:password@ or token@]host:port`, and from then on reconnects by
+    /// itself.
+    pub async fn connect(url: &Url, namespace: &str) -> anyhow::Result<Self> {
+        let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let options = match (url.username(), url.password()) {
+            ("", None) => ConnectOptions::new(),
+            (token, None) => ConnectOptions::with_token(decoded(token)),
+            (user, Some(password)) => {
+                ConnectOptions::with_user_and_password(decoded(user), decoded(password))
+            }
+        };
+        let address = &url[url::Position::BeforeHost..url::Position::AfterPort];
+        let client = options
+            .name("weir")
+            .reconnect_delay_callback(|attempts| {
+                Duration::from_millis(100) * attempts.min(10) as u32
+            })
+            .connect(format!("{}://{address}", url.scheme()))
+            .await
+            .with_context(|| format!("cannot connect to NATS at {address}"))?;
+        Ok(Self {
+            jetstream: jetstream::new(client.clone()),
+            client,
+            subjects: Subjects::new(namespace),
+        })
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.client.connection_state() == async_nats::connection::State::Connected
+    }
+
+    /// Creates the streams that are missing.
+    pub async fn prepare(&self) -> anyhow::Result<()> {
+        for stream in Stream::ALL {
+            let config = self.config_of(stream);
+            self.jetstream
+                .get_or_create_stream(config)
+                .await
+                .with_context(|| {
+                    format!(
+                        "cannot create the {} stream; is JetStream on (nats-server -js)?",
+                        stream.kind()
+                    )
+                })?;
+        }
+        Ok(())
+    }
+
+    fn config_of(&self, stream: Stream) -> stream::Config {
+        let named = stream::Config {
+            name: self.subjects.stream(stream.kind()),
+            subjects: vec![self.subjects.under(stream.kind(), ">")],
+            ..Default::default()
+        };
+        match stream {
+            Stream::Events => stream::Config {
+                max_age: EVENTS_MAX_AGE,
+                max_bytes: EVENTS_MAX_BYTES,
+                ..named
+            },
+            Stream::Jobs | Stream::Records => stream::Config {
+                max_messages_per_subject: 1,
+                ..named
+            },
+            // A server that restarts may have lost acknowledged writes. Losing the leases with
+            // them makes every service compare NATS with its own store again.
+            Stream::Leases => stream::Config {
+                max_messages_per_subject: 1,
+                max_age: lease::TERM,
+                storage: StorageType::Memory,
+                ..named
+            },
+        }
+    }
+
+    pub(crate) async fn stream(&self, stream: Stream) -> anyhow::Result<stream::Stream> {
+        let found = self
+            .jetstream
+            .get_stream(self.subjects.stream(stream.kind()))
+            .await;
+        found.with_context(|| format!("cannot open the {} stream", stream.kind()))
+    }
+
+    /// The newest message on the subjects that match `filter`.
+    pub(crate) async fn last(
+        stream: &stream::Stream,
+        filter: &str,
+    ) -> anyhow::Result<Option<StreamMessage>> {
+        match stream.get_last_raw_message_by_subject(filter).await {
+            Ok(message) => Ok(Some(message)),
+            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Publishes in order, and returns the stream sequence that each message was given.
+    pub(crate) async fn store_all(
+        &self,
+        messages: Vec<(String, PublishMessage)>,
+    ) -> anyhow::Result<Vec<u64>> {
+        let mut sequences = Vec::with_capacity(messages.len());
+        let mut messages = messages.into_iter().peekable();
+        while messages.peek().is_some() {
+            let mut acks = Vec::new();
+            for (subject, message) in messages.by_ref().take(PIPELINE) {
+                acks.push(self.jetstream.send_publish(subject, message).await?);
+            }
+            for ack in acks {
+                sequences.push(ack.await?.sequence);
+            }
+        }
+        Ok(sequences)
+    }
+
+    /// Reads the messages that match `filter` in order, those stored already and then new ones.
+    pub(crate) async fn read(
+        stream: &stream::Stream,
+        filter: String,
+        from: DeliverPolicy,
+    ) -> anyhow::Result<Reader> {
+        let end = Self::last(stream, &filter)
+            .await?
+            .map(|message| message.sequence);
+        let config = pull::OrderedConfig {
+            filter_subject: filter,
+            deliver_policy: from,
+            ..Default::default()
+        };
+        let consumer = stream.create_consumer(config).await?;
+        let end = end.filter(|_| consumer.cached_info().num_pending > 0);
+        Ok(Reader {
+            messages: consumer.messages().await?,
+            end,
+        })
+    }
+}
+
+pub(crate) struct Reader {
+    messages: pull::Ordered,
+    /// The sequence of the last message that was stored already, until it has been read.
+    end: Option<u64>,
+}
+
+/// A stored message.
+pub(crate) struct Stored {
+    pub(crate) message: async_nats::Message,
+    pub(crate) sequence: u64,
+    /// How many more were waiting behind it.
+    pub(crate) pending: u64,
+}
+
+impl Reader {
+    /// The next of the messages that were stored when reading began.
+    pub(crate) async fn next_stored(&mut self) -> anyhow::Result<Option<Stored>> {
+        let Some(end) = self.end else { return Ok(None) };
+        let stored = tokio::time::timeout(READ_TIMEOUT, self.next())
+            .await
+            .context("NATS stopped delivering")??;
+        if stored.sequence >= end || stored.pending == 0 {
+            self.end = None;
+        }
+        Ok(Some(stored))
+    }
+
+    /// Waits for the next message. Safe to cancel.
+    pub(crate) async fn next(&mut self) -> anyhow::Result<Stored> {
+        let message = self
+            .messages
+            .next()
+            .await
+            .context("NATS closed the stream")??;
+        let info = message.info().map_err(anyhow::Error::from_boxed)?;
+        let (sequence, pending) = (info.stream_sequence, info.pending);
+        Ok(Stored {
+            message: message.message,
+            sequence,
+            pending,
+        })
+    }
+}
+
+/// Decodes a message, or says in the log that it was skipped: one bad message must not stop the rest.
+pub(crate) fn decode<M: prost::Message + Default>(message: &async_nats::Message) -> Option<M> {
+    M::decode(message.payload.clone())
+        .inspect_err(|error| tracing::warn!(subject = message.subject.as_str(), %error, "skipped an undecodable message"))
+        .ok()
+}

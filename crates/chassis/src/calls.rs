@@ -1,0 +1,118 @@
+//! API calls, relayed by the gateway to the service that can answer them.
+
+use std::time::Duration;
+
+use anyhow::Context as _;
+use async_nats::{Request, RequestErrorKind};
+use futures::StreamExt;
+use prost::Message;
+use tonic::{Code, Status};
+use weir_proto::v1::Answer;
+
+use crate::Service;
+use crate::bus::{Bus, decode};
+use crate::trace::{self, Traced};
+
+impl Bus {
+    /// Calls the active instance of `service`, within the current trace.
+    pub async fn call<Response: Message + Default>(
+        &self,
+        service: Service,
+        request: &impl Message,
+        timeout: Duration,
+    ) -> Result<Response, Status> {
+        // The client would hold the call back and send it late, after its caller has given up.
+        if !self.is_connected() {
+            return Err(Status::unavailable(
+                "the gateway has lost its connection to NATS",
+            ));
+        }
+        let request = Request::new()
+            .payload(request.encode_to_vec().into())
+            .headers(trace::headers(trace::current().as_deref()))
+            .timeout(Some(timeout));
+        let reply = self.client.send_request(self.subjects.call(service), request).await.map_err(|error| match error.kind() {
+            RequestErrorKind::NoResponders => Status::unavailable(format!("the {service} is not running")),
+            RequestErrorKind::TimedOut => Status::deadline_exceeded(format!(
+                "the {service} did not answer in time; a change that was asked for may still be made"
+            )),
+            RequestErrorKind::MaxPayloadExceeded => Status::invalid_argument("the request is larger than NATS takes"),
+            _ => Status::internal(format!("cannot reach the {service}: {error}")),
+        })?;
+        let unreadable =
+            |error| Status::internal(format!("cannot read the answer of the {service}: {error}"));
+        let answer = Answer::decode(reply.payload).map_err(unreadable)?;
+        match Code::from_i32(answer.code) {
+            Code::Ok => Response::decode(&answer.response[..]).map_err(unreadable),
+            code => Err(Status::new(code, answer.message)),
+        }
+    }
+
+    pub async fn calls(&self, service: Service) -> anyhow::Result<Calls> {
+        let subscriber = self.client.subscribe(self.subjects.call(service)).await?;
+        self.client.flush().await?;
+        Ok(Calls {
+            subscriber,
+            client: self.client.clone(),
+        })
+    }
+}
+
+pub struct Calls {
+    subscriber: async_nats::Subscriber,
+    client: async_nats::Client,
+}
+
+/// Whoever waits for the answer to a call.
+pub struct Caller {
+    client: async_nats::Client,
+    inbox: async_nats::Subject,
+}
+
+impl Calls {
+    /// Waits for the next call. Safe to cancel.
+    pub async fn next<Request: Message + Default>(
+        &mut self,
+    ) -> anyhow::Result<(Traced<Request>, Caller)> {
+        loop {
+            let message = self
+                .subscriber
+                .next()
+                .await
+                .context("NATS closed the subscription")?;
+            if let (Some(request), Some(inbox)) = (decode(&message), message.reply.clone()) {
+                return Ok((
+                    Traced::from_message(request, &message),
+                    Caller {
+                        client: self.client.clone(),
+                        inbox,
+                    },
+                ));
+            }
+        }
+    }
+}
+
+impl Caller {
+    /// Sends an encoded response, or an error. If that fails, the caller runs into its timeout.
+    pub async fn answer(self, outcome: Result<Vec<u8>, Status>) {
+        let answer = match outcome {
+            Ok(response) => Answer {
+                response,
+                ..Answer::default()
+            },
+            Err(status) => Answer {
+                code: status.code().into(),
+                message: status.message().to_owned(),
+                ..Answer::default()
+            },
+        };
+        if let Err(error) = self
+            .client
+            .publish(self.inbox, answer.encode_to_vec().into())
+            .await
+        {
+            tracing::warn!(%error, "cannot answer a call");
+        }
+    }
+}

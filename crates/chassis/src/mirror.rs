@@ -1,0 +1,114 @@
+//! The state of each job, as the coordinator announces it and the judges follow it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use async_nats::jetstream::consumer::DeliverPolicy;
+use async_nats::jetstream::message::PublishMessage;
+use prost::Message;
+use weir_core::id::{ClusterId, FlinkJobId, JobId};
+use weir_proto::v1;
+
+use crate::bus::{Bus, Reader, Stored, Stream, decode};
+
+impl Bus {
+    pub async fn announce(&self, updates: Vec<v1::JobUpdate>) -> anyhow::Result<()> {
+        let addressed = updates.into_iter().map(|update| {
+            let subject = self.subjects.job(Some(&update.id.as_str().into()));
+            (
+                subject,
+                PublishMessage::build().payload(update.encode_to_vec().into()),
+            )
+        });
+        self.store_all(addressed.collect()).await.map(drop)
+    }
+
+    /// Announces every job, and drops what is left of those that have been forgotten.
+    pub async fn announce_all(&self, updates: Vec<v1::JobUpdate>) -> anyhow::Result<()> {
+        let stream = self.stream(Stream::Jobs).await?;
+        let before = stream.cached_info().state.last_sequence;
+        self.announce(updates).await?;
+        if before > 0 {
+            stream.purge().sequence(before + 1).await?;
+        }
+        Ok(())
+    }
+}
+
+pub struct Mirror {
+    reader: Reader,
+    jobs: HashMap<JobId, v1::Job>,
+    by_cluster: HashMap<ClusterId, BTreeSet<JobId>>,
+    by_run: HashMap<(ClusterId, FlinkJobId), JobId>,
+}
+
+impl Mirror {
+    pub async fn open(bus: &Bus) -> anyhow::Result<Self> {
+        let stream = bus.stream(Stream::Jobs).await?;
+        let reader = Bus::read(&stream, bus.subjects.job(None), DeliverPolicy::All).await?;
+        let mut mirror = Self {
+            reader,
+            jobs: HashMap::new(),
+            by_cluster: HashMap::new(),
+            by_run: HashMap::new(),
+        };
+        while let Some(stored) = mirror.reader.next_stored().await? {
+            mirror.apply(&stored);
+        }
+        Ok(mirror)
+    }
+
+    /// Waits for the next announcement, and takes it in. Safe to cancel.
+    pub async fn follow(&mut self) -> anyhow::Result<()> {
+        let stored = self.reader.next().await?;
+        self.apply(&stored);
+        Ok(())
+    }
+
+    pub fn job(&self, id: &JobId) -> Option<&v1::Job> {
+        self.jobs.get(id)
+    }
+
+    /// The job whose current run this is.
+    pub fn job_of_run(&self, cluster: &ClusterId, run: &FlinkJobId) -> Option<(&JobId, &v1::Job)> {
+        self.jobs
+            .get_key_value(self.by_run.get(&(cluster.clone(), run.clone()))?)
+    }
+
+    pub fn jobs_on(&self, cluster: &ClusterId) -> impl Iterator<Item = (&JobId, &v1::Job)> {
+        self.by_cluster
+            .get(cluster)
+            .into_iter()
+            .flatten()
+            .filter_map(|id| self.jobs.get_key_value(id))
+    }
+
+    /// Those of `known` that the coordinator has forgotten. None while it has announced nothing,
+    /// since NATS may have just been emptied.
+    pub fn forgotten<'a>(&self, known: impl Iterator<Item = &'a JobId>) -> Vec<JobId> {
+        known
+            .filter(|id| !self.jobs.is_empty() && !self.jobs.contains_key(*id))
+            .cloned()
+            .collect()
+    }
+
+    fn apply(&mut self, stored: &Stored) {
+        let Some(update) = decode::<v1::JobUpdate>(&stored.message) else {
+            return;
+        };
+        let id = JobId::from(update.id);
+        let run_of = |job: &v1::Job| (id.cluster(), FlinkJobId::from(job.flink_job_id.as_str()));
+        let neighbours = self.by_cluster.entry(id.cluster()).or_default();
+        if let Some(old) = self.jobs.remove(&id) {
+            neighbours.remove(&id);
+            // The run may have passed to another job of the same name by now.
+            if self.by_run.get(&run_of(&old)) == Some(&id) {
+                self.by_run.remove(&run_of(&old));
+            }
+        }
+        if let Some(job) = update.job {
+            neighbours.insert(id.clone());
+            self.by_run.insert(run_of(&job), id.clone());
+            self.jobs.insert(id, job);
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The planner's assessments.
+
+use weir_core::scaling::{Assessment, VertexAssessment};
+use weir_core::time::Time;
+
+use crate::{v1, wire};
+
+impl v1::Assessment {
+    pub fn new(assessment: &Assessment, at: Time, with_vertices: bool) -> Self {
+        Self {
+            time: Some(wire::timestamp(at)),
+            reason: Some((&assessment.reason).into()),
+            proposal: assessment
+                .proposal
+                .as_ref()
+                .map(wire::sizes)
+                .unwrap_or_default(),
+            slots_wanted: assessment.shortfall.map_or(0, |shortfall| shortfall.slots),
+            taskmanagers_wanted: assessment
+                .shortfall
+                .map_or(0, |shortfall| shortfall.taskmanagers),
+            lag: assessment.lag.map(wire::span),
+            vertices: assessment
+                .vertices
+                .iter()
+                .filter(|_| with_vertices)
+                .map(Into::into)
+                .collect(),
+        }
+    }
+}
+
+impl From<&VertexAssessment> for v1::VertexAssessment {
+    fn from(vertex: &VertexAssessment) -> Self {
+        Self {
+            id: vertex.id.to_string(),
+            name: vertex.name.clone(),
+            parallelism: vertex.parallelism,
+            wanted: vertex.wanted,
+            finding: Some((&vertex.finding).into()),
+            busy: vertex.busy,
+            backpressured: vertex.backpressured,
+            idle: vertex.idle,
+            demand: vertex.demand,
+            capacity: vertex.capacity,
+            pending_records: vertex.pending_records,
+            partitions: vertex.partitions,
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Jobs: what to run, and how each one stands.
+
+use weir_core::coordination::{FlinkSpec, JobSpec, JobState, Mode, StartFrom, Status};
+use weir_core::restart::is_restart_key;
+
+use crate::v1::start_from::Choice;
+use crate::wire::{self, Invalid, required, same_variants};
+use crate::{graph, v1};
+
+const SHA256_DIGITS: usize = 64;
+const MOST_PATH_BYTES: usize = 4096;
+
+same_variants!(Mode, v1::Mode: Managed, Advised);
+same_variants!(
+    JobState, v1::JobState: Submitting, Starting, Running, Rescaling, Restarting, Failing, Recovering, Cancelling,
+    Finished, Cancelled, Failed, Lost, Unreachable
+);
+
+impl v1::Job {
+    /// Whether Flink has taken the job's current run, and its end has not been dealt with.
+    pub fn has_run(&self) -> bool {
+        JobState::try_from(self.state()).is_ok_and(JobState::has_run)
+    }
+}
+
+impl From<Status<'_>> for v1::Job {
+    fn from(status: Status<'_>) -> Self {
+        Self {
+            id: status.id.to_string(),
+            cluster: status.id.cluster().to_string(),
+            name: status.name.to_owned(),
+            origin: if status.submitted {
+                v1::Origin::Submitted
+            } else {
+                v1::Origin::Discovered
+            }
+            .into(),
+            mode: v1::Mode::from(status.mode).into(),
+            state: v1::JobState::from(status.state).into(),
+            since: Some(wire::timestamp(status.since)),
+            reason: Some((&status.reason).into()),
+            flink_job_id: status.run.to_string(),
+            vertices: graph::vertices(status.graph, status.parallelism),
+            slots: status.slots,
+            restarts: Some(v1::Restarts {
+                strategy: status.strategy.as_ref().map(Into::into),
+                applies: Some((&status.restarts).into()),
+                attempts: status.attempts,
+                next_attempt_time: status.next_attempt.map(wire::timestamp),
+            }),
+            restore_point: status.restore_point,
+            cannot_rescale: status.cannot_rescale.as_ref().map(Into::into),
+            cannot_recover: status.cannot_recover.as_ref().map(Into::into),
+            scaling_config: status.scaling_keys,
+            elastic: status.elastic,
+            assessment: None,
+        }
+    }
+}
+
+impl TryFrom<v1::JobSpec> for JobSpec {
+    type Error = Invalid;
+
+    fn try_from(spec: v1::JobSpec) -> Result<Self, Invalid> {
+        let mut config = spec.config;
+        if let Some(strategy) = spec.restart_strategy {
+            config.retain(|key, _| !is_restart_key(key));
+            config.extend(strategy.to_keys()?);
+        }
+        let v1::job_spec::Runtime::Flink(flink) = required(spec.runtime, "spec.flink")?;
+        let v1::FlinkJobSpec {
+            cluster,
+            jar_sha256,
+            entry_class,
+            args,
+            parallelism,
+            configuration,
+        } = flink;
+        // It becomes a file name.
+        if jar_sha256.len() != SHA256_DIGITS
+            || !jar_sha256
+                .bytes()
+                .all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+        {
+            return Err(Invalid(
+                "`jar_sha256` must be the 64 hex digits that UploadJar returned".to_owned(),
+            ));
+        }
+        let flink = FlinkSpec {
+            jar_sha256,
+            entry_class,
+            args,
+            parallelism,
+            configuration,
+        };
+        Ok(Self {
+            name: spec.name,
+            cluster: cluster.map(Into::into),
+            config,
+            flink,
+        })
+    }
+}
+
+pub fn start_from(start_from: Option<v1::StartFrom>) -> Result<StartFrom, Invalid> {
+    match start_from.and_then(|start_from| start_from.choice) {
+        Some(Choice::Path(path)) if path.trim().is_empty() || path.len() > MOST_PATH_BYTES => {
+            Err(Invalid(format!(
+                "the path to start from must have 1 to {MOST_PATH_BYTES} bytes"
+            )))
+        }
+        Some(Choice::Path(path)) => Ok(StartFrom::Path(path)),
+        Some(Choice::WithoutState(true)) => Ok(StartFrom::Empty),
+        Some(Choice::WithoutState(false)) | None => Ok(StartFrom::Newest),
+    }
+}
