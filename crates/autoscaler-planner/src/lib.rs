@@ -1,1 +1,137 @@
-//! Judges from observations what size a job should be.
+//! Judges from observations what size a job should be. The rules are in [`weir_core::scaling`].
+
+use std::collections::HashMap;
+
+use prost::Message;
+use weir_chassis::judge::Judge;
+use weir_chassis::trace::Traced;
+use weir_chassis::{Chassis, Service};
+use weir_core::config::{self, Keys};
+use weir_core::id::ClusterId;
+use weir_core::observation::{JobObservation, Observation};
+use weir_core::planning::{Plan, Reception, Step};
+use weir_core::scaling::{JobView, Room, Settings};
+use weir_proto::v1::event::Kind;
+use weir_proto::{v1, wire};
+
+const SERVICE: Service = Service::AutoscalerPlanner;
+
+pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
+    let store = chassis.open_store(SERVICE)?;
+    let plan = || async {
+        let judge = Judge::open(&chassis.bus, &store, SERVICE).await?;
+        let mut planner = Planner {
+            judge,
+            rooms: HashMap::new(),
+            settings: HashMap::new(),
+        };
+        let mut calls = chassis.bus.calls(SERVICE).await?;
+        chassis.health.serving(SERVICE);
+        loop {
+            tokio::select! {
+                biased;
+                call = calls.next() => {
+                    let (request, caller) = call?;
+                    caller.answer(Ok(planner.assessments(&request.value).encode_to_vec())).await;
+                }
+                observation = planner.judge.next() => planner.observe(observation?).await?,
+            }
+        }
+    };
+    chassis.own(SERVICE, plan).await;
+    Ok(())
+}
+
+struct Planner {
+    judge: Judge<Plan>,
+    /// The free slots of each cluster that answered its last poll.
+    rooms: HashMap<ClusterId, Room>,
+    /// Most jobs have the same few settings, which need not be parsed at each poll.
+    settings: HashMap<Keys, Option<Settings>>,
+}
+
+impl Planner {
+    async fn observe(&mut self, observation: Traced<Observation>) -> anyhow::Result<()> {
+        match observation.value {
+            Observation::Job(seen) => {
+                return self.assess(&seen, observation.parent.as_deref()).await;
+            }
+            Observation::Cluster(seen) => match seen.answer {
+                Ok(view) => {
+                    let room = Room::Limited {
+                        free_slots: view.slots_free,
+                        slots_per_taskmanager: view.slots_per_taskmanager(),
+                    };
+                    self.rooms.insert(seen.cluster, room)
+                }
+                Err(_) => self.rooms.remove(&seen.cluster),
+            },
+        };
+        Ok(())
+    }
+
+    async fn assess(&mut self, seen: &JobObservation, parent: Option<&str>) -> anyhow::Result<()> {
+        let Some((id, job)) = self.judge.jobs.job_of_run(&seen.cluster, &seen.run) else {
+            return Ok(());
+        };
+        if !self.settings.contains_key(&job.scaling_config) {
+            if self.settings.len() > self.judge.records.len() {
+                self.settings.clear();
+            }
+            let parsed = config::scaling_settings(&job.scaling_config).inspect_err(
+                |error| tracing::warn!(job = id.as_str(), %error, "cannot read a job's settings"),
+            );
+            self.settings
+                .insert(job.scaling_config.clone(), parsed.ok());
+        }
+        let (Some(Some(settings)), Some(&room)) = (
+            self.settings.get(&job.scaling_config),
+            self.rooms.get(&seen.cluster),
+        ) else {
+            return Ok(());
+        };
+        let reception = match job.state() {
+            v1::JobState::Running if job.cannot_rescale.is_none() => Reception::Act,
+            v1::JobState::Running => Reception::Advise,
+            _ => Reception::Busy,
+        };
+        let room = if job.elastic { Room::Elastic } else { room };
+        let view = JobView {
+            graph: &seen.graph,
+            parallelism: &seen.parallelism,
+            sample: seen.sample.as_ref(),
+            settings,
+            room,
+        };
+        let id = id.clone();
+        let plan = self.judge.records.entry(id.clone()).or_default();
+        let verdict = match plan.step(&view, reception, seen.at) {
+            Step::Rest => return Ok(()),
+            Step::Learn => return self.judge.commit(&id).await,
+            Step::Hold => None,
+            Step::Propose(to) => Some(Kind::RescaleProposed(v1::RescaleProposed {
+                run: seen.run.to_string(),
+                from: wire::sizes(&seen.parallelism),
+                to: wire::sizes(&to),
+            })),
+        };
+        let reason = plan
+            .latest()
+            .map(|(_, assessment)| assessment.reason.clone())
+            .unwrap_or_default();
+        self.judge.decide(&id, &reason, verdict, parent).await
+    }
+
+    fn assessments(&self, request: &v1::AssessmentsRequest) -> v1::AssessmentsResponse {
+        let latest = |job: &String| {
+            let (at, assessment) = self.judge.records.get(job.as_str())?.latest()?;
+            Some((
+                job.clone(),
+                v1::Assessment::new(assessment, at, request.with_vertices),
+            ))
+        };
+        v1::AssessmentsResponse {
+            assessments: request.jobs.iter().filter_map(latest).collect(),
+        }
+    }
+}

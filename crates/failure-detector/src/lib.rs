@@ -1,1 +1,64 @@
-//! Judges from observations whether a job has failed.
+//! Judges from observations whether a job has failed. The rules are in [`weir_core::detection`].
+
+use std::collections::HashSet;
+
+use weir_chassis::judge::Judge;
+use weir_chassis::{Chassis, Service, clock};
+use weir_core::detection::{Verdict, Watch};
+use weir_core::id::{FlinkJobId, JobId};
+use weir_core::observation::Observation;
+use weir_core::reason::Reason;
+use weir_proto::v1::event::Kind;
+
+const SERVICE: Service = Service::FailureDetector;
+
+pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
+    let store = chassis.open_store(SERVICE)?;
+    let detect = || async {
+        let mut judge = Judge::open(&chassis.bus, &store, SERVICE).await?;
+        chassis.health.serving(SERVICE);
+        loop {
+            let observation = judge.next().await?;
+            for (job, verdict) in verdicts(&mut judge, &observation.value) {
+                let reason = Reason::of(&verdict);
+                let kind = Kind::FailureDetected(verdict.into());
+                judge
+                    .decide(&job, &reason, Some(kind), observation.parent.as_deref())
+                    .await?;
+            }
+        }
+    };
+    chassis.own(SERVICE, detect).await;
+    Ok(())
+}
+
+fn verdicts(judge: &mut Judge<Watch>, observation: &Observation) -> Vec<(JobId, Verdict)> {
+    let (Judge { jobs, records, .. }, now) = (judge, clock::now());
+    let mut ask = |id: &JobId, question: &dyn Fn(&mut Watch) -> Option<Verdict>| {
+        question(records.entry(id.clone()).or_default()).map(|verdict| (id.clone(), verdict))
+    };
+    match observation {
+        Observation::Job(seen) => {
+            let job = jobs
+                .job_of_run(&seen.cluster, &seen.run)
+                .filter(|(_, job)| job.has_run());
+            job.and_then(|(id, _)| ask(id, &|watch| watch.on_run(seen, now)))
+                .into_iter()
+                .collect()
+        }
+        Observation::Cluster(seen) => {
+            let Ok(view) = &seen.answer else {
+                return Vec::new();
+            };
+            let listed: HashSet<_> = view.jobs.iter().map(|job| &job.id).collect();
+            let under_way = jobs.jobs_on(&seen.cluster).filter(|(_, job)| job.has_run());
+            let judged = under_way.filter_map(|(id, job)| {
+                let run = FlinkJobId::from(job.flink_job_id.as_str());
+                ask(id, &|watch| {
+                    watch.on_listing(&run, listed.contains(&run), now)
+                })
+            });
+            judged.collect()
+        }
+    }
+}

@@ -1,1 +1,73 @@
-//! Serves the gRPC control API and relays it over NATS.
+//! Serves the gRPC control API and relays it over NATS. It keeps no state of its own.
+
+mod auth;
+mod control;
+mod upload;
+
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tonic::server::NamedService;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+use weir_chassis::bus::Bus;
+use weir_chassis::{Chassis, Service, clock};
+use weir_proto::v1::control_service_server::ControlServiceServer;
+
+use crate::auth::RequireToken;
+use crate::control::Control;
+
+const SERVICE: Service = Service::Gateway;
+const CHECK_BUS_EVERY: Duration = Duration::from_secs(1);
+/// Finds clients that went away without a word, so that their streams end.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+/// Serves until shutdown. Health and reflection are open; every other call needs `token`.
+pub async fn run(chassis: Chassis, listener: TcpListener, token: String) -> anyhow::Result<()> {
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(weir_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let control = Control {
+        bus: chassis.bus.clone(),
+        spool: chassis.folder(SERVICE),
+    };
+    let server = Server::builder()
+        .http2_keepalive_interval(Some(KEEPALIVE))
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?)
+        .add_service(ControlServiceServer::with_interceptor(
+            control,
+            RequireToken::new(&token),
+        ))
+        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
+    chassis.health.serving(SERVICE);
+    tokio::select! {
+        served = server => Ok(served?),
+        () = report_health(&chassis.bus, reporter) => Ok(()),
+        () = chassis.shutdown.cancelled() => Ok(()),
+    }
+}
+
+/// Without NATS the gateway can answer nothing.
+async fn report_health(bus: &Bus, reporter: HealthReporter) {
+    let (mut ticks, mut reported) = (clock::every(CHECK_BUS_EVERY), None);
+    loop {
+        let status = if bus.is_connected() {
+            ServingStatus::Serving
+        } else {
+            ServingStatus::NotServing
+        };
+        if reported.replace(status) != Some(status) {
+            for service in ["", ControlServiceServer::<Control>::NAME] {
+                reporter.set_service_status(service, status).await;
+            }
+        }
+        ticks.tick().await;
+    }
+}

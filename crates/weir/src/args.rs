@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::client::{self, JobArg, steer};
 use crate::output::Format;
+use crate::server;
 
 /// Keeps stream-processing jobs alive and the right size.
 #[derive(Parser)]
@@ -35,8 +37,41 @@ pub(crate) struct Global {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Print the version
-    Version,
+    /// Run all of Weir in this process, with a private NATS server unless --nats names one
+    Up(server::UpArgs),
+    /// Run one service as a process of its own
+    Serve(server::ServeArgs),
+    /// Start a job from its file
+    Submit(client::submit::Args),
+    /// List the jobs
+    Jobs,
+    /// Show how a job stands, what Weir would do about it, and why
+    Explain(JobArg),
+    /// Show what Weir did about a job
+    History(JobArg),
+    /// Show the decisions of all services
+    Events(client::events::Args),
+    /// Let Weir act on a job
+    Manage(JobArg),
+    /// Have Weir only say what it would do about a job
+    Advise(JobArg),
+    /// Change a job's parallelism now
+    Rescale(steer::RescaleArgs),
+    /// Start a submitted job again from its newest checkpoint, with a fresh restart budget
+    Restart(steer::RestartArgs),
+    /// Stop a job, and keep its checkpoint
+    Cancel(steer::CancelArgs),
+    /// Show or change settings
+    #[command(subcommand)]
+    Config(ConfigCommand),
     /// Run the autoscaler on observations from standard input, one JSON object a line
-    Plan(crate::offline::plan::Args),
+    Plan(crate::config_args::ConfigArgs),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ConfigCommand {
+    /// Show each effective setting of a file or a job, and where it came from
+    Show(JobArg),
+    /// Change a job's own settings
+    Set(client::config::SetArgs),
 }

@@ -1,15 +1,21 @@
 //! The one binary: arguments, wiring and output.
-#![allow(dead_code, reason = "the commands that use these follow")]
 
 mod args;
+mod client;
+mod config_args;
+mod data_dir;
 mod offline;
 mod output;
+mod server;
+mod text_file;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use weir_proto::v1::Mode;
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, ConfigCommand};
+use crate::client::{config, events, explain, jobs, steer, submit, with_api};
 
 fn main() -> ExitCode {
     match run(Cli::parse()) {
@@ -18,9 +24,31 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(cli: Cli) -> anyhow::Result<()> {
-    match cli.command {
-        Command::Version => output::json(&env!("CARGO_PKG_VERSION")),
+fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
+    let global = &global;
+    match command {
+        Command::Up(args) => server::up(args, global),
+        Command::Serve(args) => server::serve(args, global),
+        Command::Submit(args) => submit::run(args, global),
+        Command::Jobs => with_api(global, jobs::run),
+        Command::Explain(args) => with_api(global, async |api| explain::run(api, args).await),
+        Command::History(args) => with_api(global, async |api| events::history(api, args).await),
+        Command::Events(args) => with_api(global, async |api| events::events(api, args).await),
+        Command::Manage(args) => with_api(global, async |api| {
+            steer::set_mode(api, args, Mode::Managed).await
+        }),
+        Command::Advise(args) => with_api(global, async |api| {
+            steer::set_mode(api, args, Mode::Advised).await
+        }),
+        Command::Rescale(args) => with_api(global, async |api| steer::rescale(api, args).await),
+        Command::Restart(args) => with_api(global, async |api| steer::restart(api, args).await),
+        Command::Cancel(args) => with_api(global, async |api| steer::cancel(api, args).await),
         Command::Plan(args) => offline::plan::run(&args),
+        Command::Config(ConfigCommand::Show(args)) => {
+            with_api(global, async |api| config::show(api, args.job).await)
+        }
+        Command::Config(ConfigCommand::Set(args)) => {
+            with_api(global, async |api| config::set(api, args).await)
+        }
     }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read};
-use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use weir_core::config::{ConfigFile, Facts, Keys, WeirConfig};
+use weir_core::config::{Facts, Keys, WeirConfig};
 use weir_core::graph::{Graph, Input, Parallelism, Ship, Vertex};
 use weir_core::id::VertexId;
 use weir_core::observation::{Counters, Reading, Sample, Skew, Times};
@@ -15,44 +14,13 @@ use weir_core::reason::Reason;
 use weir_core::scaling::{JobView, Room, Scaler, Settings};
 use weir_core::time::Time;
 
+use crate::config_args::ConfigArgs;
 use crate::output;
 
 const LONGEST_LINE: u64 = 16 << 20;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// The cluster default, which a job's own keys override
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Sets one key, over the file
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
-    set: Vec<(String, String)>,
-}
-
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
-}
-
-impl Args {
-    fn load(&self) -> anyhow::Result<WeirConfig> {
-        let read = |path: &PathBuf| {
-            let name = path.display().to_string();
-            let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
-            anyhow::Ok(ConfigFile::parse(
-                &name,
-                &encoding_rs::UTF_8.decode(&bytes).0,
-            )?)
-        };
-        let file = self.config.as_ref().map(read).transpose()?;
-        let config = WeirConfig::new(file.as_ref(), &self.set, &[])?;
-        output::warn(config.warnings());
-        Ok(config)
-    }
-}
-
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let config = args.load()?;
+pub(crate) fn run(args: &ConfigArgs) -> anyhow::Result<()> {
+    let config = args.load(&[])?;
     let mut input = io::stdin().lock();
     let mut job = None;
     let mut line = Vec::new();

@@ -1,0 +1,194 @@
+//! `ControlService`: the coordinator answers most calls, and the planner adds its assessments.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use prost::{Message, Name};
+use tonic::{Request, Response, Status, Streaming};
+use tracing::Instrument;
+use weir_chassis::bus::Bus;
+use weir_chassis::{Service, trace};
+use weir_core::id::JobId;
+use weir_proto::v1;
+use weir_proto::v1::control_service_server::ControlService;
+use weir_proto::v1::coordinator_request::Call;
+
+use crate::{SERVICE, upload};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+/// A submission waits for the coordinator to copy its jar.
+const SUBMIT_TIMEOUT: Duration = Duration::from_mins(2);
+/// A job's state is worth showing even without its assessment.
+const PLANNER_TIMEOUT: Duration = Duration::from_secs(3);
+const DEFAULT_PAST_EVENTS: u32 = 50;
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub(crate) struct Control {
+    pub(crate) bus: Bus,
+    /// Where a jar waits while it is uploaded.
+    pub(crate) spool: PathBuf,
+}
+
+impl Control {
+    async fn relay<In: Name, Out: Message + Default>(
+        &self,
+        request: Request<In>,
+        as_call: fn(In) -> Call,
+    ) -> Reply<Out> {
+        let parent = request
+            .metadata()
+            .get(trace::HEADER)
+            .and_then(|parent| parent.to_str().ok());
+        let span = trace::span(SERVICE, In::NAME.trim_end_matches("Request"), parent);
+        let call = as_call(request.into_inner());
+        let timeout = if matches!(call, Call::SubmitJob(_)) {
+            SUBMIT_TIMEOUT
+        } else {
+            CALL_TIMEOUT
+        };
+        let request = v1::CoordinatorRequest { call: Some(call) };
+        self.bus
+            .call(Service::RestartCoordinator, &request, timeout)
+            .instrument(span)
+            .await
+            .map(Response::new)
+    }
+
+    /// Adds the planner's assessments to the jobs that have a run, or a warning.
+    async fn assess(&self, jobs: &mut [v1::Job], with_vertices: bool, warnings: &mut Vec<String>) {
+        let live: Vec<_> = jobs
+            .iter()
+            .filter(|job| job.has_run())
+            .map(|job| job.id.clone())
+            .collect();
+        if live.is_empty() {
+            return;
+        }
+        let request = v1::AssessmentsRequest {
+            jobs: live,
+            with_vertices,
+        };
+        match self
+            .bus
+            .call::<v1::AssessmentsResponse>(Service::AutoscalerPlanner, &request, PLANNER_TIMEOUT)
+            .await
+        {
+            Ok(mut response) => jobs
+                .iter_mut()
+                .for_each(|job| job.assessment = response.assessments.remove(&job.id)),
+            Err(status) => warnings.push(status.message().to_owned()),
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl ControlService for Control {
+    type WatchEventsStream = BoxStream<'static, Result<v1::WatchEventsResponse, Status>>;
+
+    async fn upload_jar(
+        &self,
+        request: Request<Streaming<v1::UploadJarRequest>>,
+    ) -> Reply<v1::UploadJarResponse> {
+        let sha256 = upload::upload(&self.bus, &self.spool, request.into_inner()).await?;
+        Ok(Response::new(v1::UploadJarResponse { sha256 }))
+    }
+
+    async fn submit_job(
+        &self,
+        request: Request<v1::SubmitJobRequest>,
+    ) -> Reply<v1::SubmitJobResponse> {
+        self.relay(request, Call::SubmitJob).await
+    }
+
+    async fn list_jobs(
+        &self,
+        request: Request<v1::ListJobsRequest>,
+    ) -> Reply<v1::ListJobsResponse> {
+        let mut page: v1::ListJobsResponse =
+            self.relay(request, Call::ListJobs).await?.into_inner();
+        self.assess(&mut page.jobs, false, &mut page.warnings).await;
+        Ok(Response::new(page))
+    }
+
+    async fn get_job(&self, request: Request<v1::GetJobRequest>) -> Reply<v1::GetJobResponse> {
+        let mut found: v1::GetJobResponse = self.relay(request, Call::GetJob).await?.into_inner();
+        self.assess(found.job.as_mut_slice(), true, &mut found.warnings)
+            .await;
+        Ok(Response::new(found))
+    }
+
+    async fn get_history(
+        &self,
+        request: Request<v1::GetHistoryRequest>,
+    ) -> Reply<v1::GetHistoryResponse> {
+        self.relay(request, Call::GetHistory).await
+    }
+
+    async fn watch_events(
+        &self,
+        request: Request<v1::WatchEventsRequest>,
+    ) -> Reply<Self::WatchEventsStream> {
+        let v1::WatchEventsRequest { job, last, follow } = request.into_inner();
+        let job = if job.is_empty() {
+            None
+        } else {
+            let found: Response<v1::GetJobResponse> = self
+                .relay(Request::new(v1::GetJobRequest { job }), Call::GetJob)
+                .await?;
+            found.into_inner().job.map(|job| JobId::from(job.id))
+        };
+        let unavailable = |error: anyhow::Error| Status::unavailable(format!("{error:#}"));
+        let events = self
+            .bus
+            .events(job.as_ref(), last.unwrap_or(DEFAULT_PAST_EVENTS).into())
+            .await
+            .map_err(unavailable)?;
+        let responses = stream::try_unfold(events, move |mut events| async move {
+            let event = events.next(follow).await.map_err(unavailable)?;
+            Ok(event.map(|event| (v1::WatchEventsResponse { event: Some(event) }, events)))
+        });
+        Ok(Response::new(responses.boxed()))
+    }
+
+    async fn set_mode(&self, request: Request<v1::SetModeRequest>) -> Reply<v1::SetModeResponse> {
+        self.relay(request, Call::SetMode).await
+    }
+
+    async fn rescale_job(
+        &self,
+        request: Request<v1::RescaleJobRequest>,
+    ) -> Reply<v1::RescaleJobResponse> {
+        self.relay(request, Call::RescaleJob).await
+    }
+
+    async fn restart_job(
+        &self,
+        request: Request<v1::RestartJobRequest>,
+    ) -> Reply<v1::RestartJobResponse> {
+        self.relay(request, Call::RestartJob).await
+    }
+
+    async fn cancel_job(
+        &self,
+        request: Request<v1::CancelJobRequest>,
+    ) -> Reply<v1::CancelJobResponse> {
+        self.relay(request, Call::CancelJob).await
+    }
+
+    async fn get_config(
+        &self,
+        request: Request<v1::GetConfigRequest>,
+    ) -> Reply<v1::GetConfigResponse> {
+        self.relay(request, Call::GetConfig).await
+    }
+
+    async fn set_config(
+        &self,
+        request: Request<v1::SetConfigRequest>,
+    ) -> Reply<v1::SetConfigResponse> {
+        self.relay(request, Call::SetConfig).await
+    }
+}

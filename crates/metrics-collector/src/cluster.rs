@@ -1,0 +1,173 @@
+//! The polls of one cluster: its listing, and then each job in it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+use weir_chassis::bus::Bus;
+use weir_chassis::mirror::Mirror;
+use weir_chassis::{clock, trace};
+use weir_core::id::{ClusterId, FlinkJobId};
+use weir_core::observation::{ClusterObservation, ListedJob, Observation};
+use weir_core::time::Time;
+use weir_flink::{Client, JobWatcher};
+
+use crate::SERVICE;
+
+/// Jobs of one cluster that are polled at the same time. A JobManager has four REST threads.
+const POLLS_AT_ONCE: usize = 8;
+
+pub(crate) struct ClusterPoller {
+    id: ClusterId,
+    client: Client,
+    bus: Bus,
+    permits: Arc<Semaphore>,
+    listing: bool,
+    /// So that an outage takes one line in the log, and not one a poll.
+    down: bool,
+    /// By run and start time, since Flink's application mode uses an id again. A watcher is
+    /// absent while its poll is under way.
+    watchers: HashMap<(FlinkJobId, Time), Option<JobWatcher>>,
+}
+
+pub(crate) struct Listing {
+    pub(crate) cluster: ClusterId,
+    jobs: Result<Vec<ListedJob>, String>,
+}
+
+pub(crate) struct Polled {
+    pub(crate) cluster: ClusterId,
+    key: (FlinkJobId, Time),
+    watcher: JobWatcher,
+}
+
+impl ClusterPoller {
+    pub(crate) fn new(id: &ClusterId, client: &Client, bus: &Bus) -> Self {
+        Self {
+            id: id.clone(),
+            client: client.clone(),
+            bus: bus.clone(),
+            permits: Arc::new(Semaphore::new(POLLS_AT_ONCE)),
+            listing: false,
+            down: false,
+            watchers: HashMap::new(),
+        }
+    }
+
+    /// Starts to list the cluster, unless the last listing is still under way.
+    pub(crate) fn list(&mut self, listings: &mut JoinSet<Listing>) {
+        if std::mem::replace(&mut self.listing, true) {
+            return;
+        }
+        let (cluster, client, bus) = (self.id.clone(), self.client.clone(), self.bus.clone());
+        let list = async move {
+            let at = clock::now();
+            let answer = client.cluster().await.map_err(|error| error.to_string());
+            let jobs = answer.clone().map(|view| view.jobs);
+            publish(
+                &bus,
+                Observation::Cluster(ClusterObservation {
+                    cluster: cluster.clone(),
+                    at,
+                    answer,
+                }),
+            )
+            .await;
+            if let Some(live) = jobs.iter().flatten().find(|job| job.state.is_live()) {
+                client.refresh_metrics(&live.id).await;
+            }
+            Listing { cluster, jobs }
+        };
+        listings.spawn(list.instrument(trace::span(SERVICE, "poll_cluster", None)));
+    }
+
+    /// Starts a poll of each live run, and of each ended one whose end is still news.
+    pub(crate) fn poll_jobs(
+        &mut self,
+        listing: Listing,
+        mirror: &Mirror,
+        polls: &mut JoinSet<Polled>,
+    ) {
+        self.listing = false;
+        self.log_outage(listing.jobs.as_ref().err());
+        let Ok(jobs) = listing.jobs else { return };
+        let awaited = |run| {
+            mirror
+                .job_of_run(&self.id, run)
+                .is_some_and(|(_, job)| job.has_run())
+        };
+        let mut known = std::mem::take(&mut self.watchers);
+        for job in jobs
+            .iter()
+            .filter(|job| job.state.is_live() || awaited(&job.id))
+        {
+            let key = (job.id.clone(), job.started);
+            let idle = known
+                .remove(&key)
+                .unwrap_or_else(|| Some(JobWatcher::new(self.id.clone(), job.id.clone())));
+            if let Some(watcher) = idle {
+                polls.spawn(self.poll(key.clone(), watcher));
+            }
+            self.watchers.insert(key, None);
+        }
+    }
+
+    pub(crate) fn take_back(&mut self, polled: Polled) {
+        if let Some(slot) = self.watchers.get_mut(&polled.key) {
+            *slot = Some(polled.watcher);
+        }
+    }
+
+    fn poll(
+        &self,
+        key: (FlinkJobId, Time),
+        mut watcher: JobWatcher,
+    ) -> impl Future<Output = Polled> + use<> {
+        let (cluster, client, bus, permits) = (
+            self.id.clone(),
+            self.client.clone(),
+            self.bus.clone(),
+            self.permits.clone(),
+        );
+        async move {
+            let _permit = permits.acquire().await;
+            let observe = async {
+                match watcher.observe(&client, clock::now()).await {
+                    Ok(seen) => publish(&bus, Observation::Job(Box::new(seen))).await,
+                    Err(error) => {
+                        tracing::debug!(cluster = cluster.as_str(), run = key.0.as_str(), %error, "cannot poll a job")
+                    }
+                }
+            };
+            observe
+                .instrument(trace::span(SERVICE, "poll_job", None))
+                .await;
+            Polled {
+                cluster,
+                key,
+                watcher,
+            }
+        }
+    }
+
+    fn log_outage(&mut self, error: Option<&String>) {
+        match (error, self.down) {
+            (Some(error), false) => tracing::warn!(
+                cluster = self.id.as_str(),
+                error,
+                "a cluster does not answer"
+            ),
+            (None, true) => tracing::info!(cluster = self.id.as_str(), "a cluster answers again"),
+            _ => {}
+        }
+        self.down = error.is_some();
+    }
+}
+
+async fn publish(bus: &Bus, observation: Observation) {
+    if let Err(error) = bus.publish_observation(observation).await {
+        tracing::warn!(%error, "cannot publish an observation");
+    }
+}

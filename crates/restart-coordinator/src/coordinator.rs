@@ -1,0 +1,269 @@
+//! The loop: decide, commit, act, acknowledge.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tonic::Status;
+use weir_chassis::bus::Bus;
+use weir_chassis::calls::Caller;
+use weir_chassis::clock;
+use weir_chassis::events::{self, Delivery};
+use weir_chassis::health::Health;
+use weir_chassis::ledger::{Commit, Ledger};
+use weir_chassis::store::Store;
+use weir_chassis::trace::{self, Traced};
+use weir_core::config::WeirConfig;
+use weir_core::coordination::{Answer, Entry, Fleet, Job, Moment};
+use weir_core::id::JobId;
+use weir_proto::v1::event::Kind;
+use weir_proto::{Judgement, v1};
+
+use crate::executor::Executor;
+use crate::{SERVICE, api};
+
+const TIDY_EVERY: Duration = Duration::from_hours(1);
+
+pub(crate) struct Coordinator {
+    bus: Bus,
+    fleet: Fleet,
+    ledger: Ledger,
+    executor: Executor,
+    tasks: JoinSet<Finished>,
+}
+
+/// What a task of the coordinator's comes back with.
+enum Finished {
+    Call {
+        job: JobId,
+        ticket: u64,
+        answer: Answer,
+    },
+    /// The jar of a submission is on the shelf, so the submission can be decided.
+    JarShelved(Box<Traced<v1::CoordinatorRequest>>, Caller),
+    Nothing,
+}
+
+fn moment(trace: Option<String>) -> Moment {
+    Moment {
+        now: clock::now(),
+        entropy: rand::random(),
+        trace,
+    }
+}
+
+/// A history entry as an event.
+pub(crate) fn event_of(job: &JobId, entry: &Entry) -> v1::Event {
+    let kind = Kind::JobChanged(v1::JobChanged {
+        state: v1::JobState::from(entry.state).into(),
+    });
+    events::event(
+        job,
+        entry.serial,
+        entry.at,
+        &entry.reason,
+        kind,
+        entry.trace.as_deref(),
+    )
+}
+
+impl Coordinator {
+    pub(crate) async fn open(
+        bus: &Bus,
+        store: &Store,
+        config: &Arc<WeirConfig>,
+        executor: &Executor,
+    ) -> anyhow::Result<Self> {
+        let (ledger, jobs) = Ledger::adopt::<Job>(bus, store, SERVICE).await?;
+        let fleet = Fleet::new(config.clone(), jobs.into_values());
+        let mut coordinator = Self {
+            bus: bus.clone(),
+            fleet,
+            ledger,
+            executor: executor.clone(),
+            tasks: JoinSet::new(),
+        };
+        coordinator.tidy().await?;
+        Ok(coordinator)
+    }
+
+    pub(crate) async fn serve(mut self, health: &Health) -> anyhow::Result<()> {
+        let mut observations = self.bus.observations().await?;
+        let mut verdicts = self.bus.verdicts().await?;
+        let mut calls = self.bus.calls(SERVICE).await?;
+        let mut tidying = clock::every(TIDY_EVERY);
+        health.serving(SERVICE);
+        let mut advanced = clock::now();
+        loop {
+            let deadline = self
+                .fleet
+                .next_deadline(advanced)
+                .map(|deadline| deadline.since(clock::now()));
+            tokio::select! {
+                // A verdict is judged after the observations that led to it.
+                biased;
+                Some(finished) = self.tasks.join_next() => self.on_finished(finished?).await?,
+                call = calls.next() => {
+                    let (request, caller) = call?;
+                    self.on_call(request, caller).await?;
+                }
+                observation = observations.next() => self.fleet.observe(&observation?.value, &moment(None)),
+                delivery = verdicts.next() => self.on_verdict(delivery?).await?,
+                _ = tidying.tick() => self.tidy().await?,
+                () = tokio::time::sleep(deadline.unwrap_or(TIDY_EVERY).min(TIDY_EVERY)) => {}
+            }
+            advanced = clock::now();
+            self.commit_then_act().await?;
+        }
+    }
+
+    async fn commit_then_act(&mut self) -> anyhow::Result<()> {
+        let at = moment(None);
+        let orders = self.fleet.advance(&at);
+        let (mut commits, mut updates, mut news) = (Vec::new(), Vec::new(), Vec::new());
+        for (id, entries) in self.fleet.take_changes(at.now) {
+            match self.fleet.job(&id) {
+                Some(job) => {
+                    let outbox = entries.iter().map(|entry| {
+                        self.bus
+                            .outgoing(&event_of(&id, entry), entry.trace.clone())
+                    });
+                    commits.push(Commit::new(&id, job, outbox.collect())?);
+                }
+                None => self.ledger.forget(&id).await?,
+            }
+            updates.push(self.update_of(&id));
+            news.extend(entries.into_iter().map(|entry| (id.clone(), entry)));
+        }
+        self.ledger.commit(commits).await?;
+        self.bus.announce(updates).await?;
+        for (id, entry) in news {
+            tracing::info!(job = id.as_str(), state = %entry.state, reason = entry.reason.text);
+            if entry.trace.is_some() {
+                trace::decision(SERVICE, &id, &entry.reason, entry.trace.as_deref());
+            }
+        }
+        for order in orders {
+            let executor = self.executor.clone();
+            self.tasks.spawn(async move {
+                let answer = executor.execute(&order).await;
+                Finished::Call {
+                    job: order.job,
+                    ticket: order.ticket,
+                    answer,
+                }
+            });
+        }
+        Ok(())
+    }
+
+    async fn on_finished(&mut self, finished: Finished) -> anyhow::Result<()> {
+        match finished {
+            Finished::Call {
+                job,
+                ticket,
+                answer,
+            } => self.fleet.answer(&job, ticket, answer, &moment(None)),
+            Finished::JarShelved(request, caller) => self.answer(*request, caller).await?,
+            Finished::Nothing => {}
+        }
+        Ok(())
+    }
+
+    async fn on_verdict(&mut self, mut delivery: Delivery) -> anyhow::Result<()> {
+        if let Some(Traced {
+            value: event,
+            parent,
+        }) = delivery.event.take()
+        {
+            let job = JobId::from(event.job.as_str());
+            if self.ledger.advance(&job, delivery.position) {
+                let span = trace::span(SERVICE, "weigh_verdict", parent.as_deref());
+                trace::about(&span, &job);
+                let at = moment(trace::parent_in(&span));
+                match weir_proto::judgement(event) {
+                    Ok(Judgement::Failure(verdict)) => self.fleet.judge(&job, &verdict, &at),
+                    Ok(Judgement::Rescale(proposal)) => self.fleet.propose(&job, &proposal, &at),
+                    Err(error) => {
+                        tracing::warn!(job = job.as_str(), %error, "skipped an invalid verdict")
+                    }
+                }
+                self.commit_then_act().await?;
+            }
+        }
+        delivery.acknowledge().await
+    }
+
+    /// A job is taken in only once Weir holds its jar, and fetching that must not hold up the loop.
+    async fn on_call(
+        &mut self,
+        request: Traced<v1::CoordinatorRequest>,
+        caller: Caller,
+    ) -> anyhow::Result<()> {
+        let Some(jar) = api::jar_of(&request.value) else {
+            return self.answer(request, caller).await;
+        };
+        let shelf = self.executor.shelf().clone();
+        self.tasks.spawn(async move {
+            match shelf.fetch(&jar).await {
+                Ok(_) => Finished::JarShelved(Box::new(request), caller),
+                Err(error) => {
+                    caller
+                        .answer(Err(Status::failed_precondition(format!(
+                            "{error:#}; upload it first"
+                        ))))
+                        .await;
+                    Finished::Nothing
+                }
+            }
+        });
+        Ok(())
+    }
+
+    async fn answer(
+        &mut self,
+        request: Traced<v1::CoordinatorRequest>,
+        caller: Caller,
+    ) -> anyhow::Result<()> {
+        let span = trace::span(SERVICE, "answer_call", request.parent.as_deref());
+        let outcome = api::answer(
+            &mut self.fleet,
+            request.value,
+            &moment(trace::parent_in(&span)),
+        );
+        self.commit_then_act().await?;
+        caller.answer(outcome).await;
+        Ok(())
+    }
+
+    fn update_of(&self, id: &JobId) -> v1::JobUpdate {
+        v1::JobUpdate {
+            id: id.to_string(),
+            job: self.fleet.status(id).map(Into::into),
+        }
+    }
+
+    /// Brings what NATS and the disk hold besides the records into line with them.
+    async fn tidy(&mut self) -> anyhow::Result<()> {
+        self.bus
+            .announce_all(
+                self.fleet
+                    .jobs_after("")
+                    .map(|job| self.update_of(job.id()))
+                    .collect(),
+            )
+            .await?;
+        let needed = self
+            .fleet
+            .jobs_after("")
+            .filter_map(Job::jar)
+            .map(str::to_owned)
+            .collect();
+        let shelf = self.executor.shelf().clone();
+        self.tasks.spawn(async move {
+            shelf.tidy(&needed).await;
+            Finished::Nothing
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! `weir jobs`.
+
+use weir_proto::v1;
+
+use super::{Api, json, wording};
+use crate::output::{self, Format};
+
+/// A job with more vertices shows only its largest.
+const SIZES_SHOWN: usize = 6;
+
+pub(crate) async fn run(api: &mut Api) -> anyhow::Result<()> {
+    let mut all = v1::ListJobsResponse::default();
+    loop {
+        let request = v1::ListJobsRequest {
+            page_token: all.next_page_token,
+        };
+        let page = api.control.list_jobs(request).await?.into_inner();
+        all.jobs.extend(page.jobs);
+        all.warnings.extend(page.warnings);
+        all.next_page_token = page.next_page_token;
+        if all.next_page_token.is_empty() {
+            break;
+        }
+    }
+    all.warnings.dedup();
+    output::warn(&all.warnings);
+    if api.format == Format::Json {
+        return json::print(&all);
+    }
+    if all.jobs.is_empty() {
+        return output::line(
+            "No jobs. Start one with `weir submit FILE`, or run one on a cluster that Weir watches.",
+        );
+    }
+    output::table(
+        [
+            "JOB",
+            "CLUSTER",
+            "STATE",
+            "MODE",
+            "PARALLELISM",
+            "SLOTS",
+            "LAG",
+            "WHY",
+        ],
+        all.jobs.iter().map(row),
+    )
+}
+
+fn row(job: &v1::Job) -> [String; 8] {
+    let sizes = job.vertices.iter().map(|vertex| vertex.parallelism);
+    let parallelism = match job.vertices.len() {
+        0 => wording::UNKNOWN.to_owned(),
+        1..=SIZES_SHOWN => sizes
+            .map(|size| size.to_string())
+            .collect::<Vec<_>>()
+            .join(" "),
+        _ => format!("up to {}", sizes.max().unwrap_or(0)),
+    };
+    let scaling = job
+        .assessment
+        .as_ref()
+        .filter(|_| job.state() == v1::JobState::Running);
+    let why = scaling.map_or(job.reason.as_ref(), |assessment| assessment.reason.as_ref());
+    [
+        job.id
+            .split_once('/')
+            .map_or(&*job.id, |(_, name)| name)
+            .to_owned(),
+        job.cluster.clone(),
+        wording::state(job.state()),
+        wording::mode(job),
+        parallelism,
+        job.slots.to_string(),
+        wording::lag(job),
+        wording::text(why).to_owned(),
+    ]
+}

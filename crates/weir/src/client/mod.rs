@@ -1,0 +1,19 @@
+//! The commands that are clients of the gRPC API.
+
+pub(crate) mod config;
+mod connection;
+pub(crate) mod events;
+pub(crate) mod explain;
+pub(crate) mod jobs;
+mod json;
+pub(crate) mod steer;
+pub(crate) mod submit;
+mod wording;
+
+pub(crate) use connection::{Api, with_api};
+
+#[derive(clap::Args)]
+pub(crate) struct JobArg {
+    /// The job's name, its id (CLUSTER/NAME) or its Flink job id
+    pub(crate) job: String,
+}

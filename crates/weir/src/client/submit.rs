@@ -1,0 +1,149 @@
+//! `weir submit`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use futures::StreamExt;
+use tokio::time::{Instant, sleep};
+use tokio_util::io::ReaderStream;
+use weir_core::job_file::{FlinkJob, JobFile, MAX_JAR_BYTES, Runtime};
+use weir_proto::v1;
+
+use super::steer::{StartFromArgs, report};
+use super::{Api, with_api, wording};
+use crate::args::Global;
+use crate::{output, text_file};
+
+const CHUNK_BYTES: usize = 512 << 10;
+/// How long to wait for Flink to take or refuse the job. Weir goes on trying after that.
+const WAIT_FOR_FLINK: Duration = Duration::from_mins(1);
+const ASK_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The job's YAML file
+    file: PathBuf,
+    #[command(flatten)]
+    start_from: StartFromArgs,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
+    let file = JobFile::parse(
+        &args.file.display().to_string(),
+        &text_file::read(&args.file)?,
+    )?;
+    output::warn(&file.warnings);
+    with_api(global, async |api| {
+        let runtime = match file.runtime {
+            Runtime::Flink(job) => {
+                v1::job_spec::Runtime::Flink(flink_spec(api, job, &args.file).await?)
+            }
+        };
+        let spec = v1::JobSpec {
+            name: file.name,
+            config: file.config,
+            restart_strategy: None,
+            runtime: Some(runtime),
+        };
+        let request = v1::SubmitJobRequest {
+            spec: Some(spec),
+            start_from: Some(args.start_from.into()),
+        };
+        let mut response = api.control.submit_job(request).await?.into_inner();
+        output::warn(&response.warnings);
+        let job = taken_or_refused(api, response.job.unwrap_or_default()).await?;
+        if job.state() == v1::JobState::Failed {
+            bail!(
+                "{} has failed: {}",
+                job.id,
+                wording::text(job.reason.as_ref())
+            );
+        }
+        response.job = Some(job);
+        report(api, &response, response.job.as_ref())
+    })
+}
+
+async fn flink_spec(
+    api: &mut Api,
+    job: FlinkJob,
+    job_file: &Path,
+) -> anyhow::Result<v1::FlinkJobSpec> {
+    let FlinkJob {
+        cluster,
+        jar,
+        entry_class,
+        parallelism,
+        args,
+        configuration,
+    } = job;
+    let jar_sha256 = upload(api, &job_file.parent().unwrap_or(Path::new("")).join(jar)).await?;
+    let cluster = cluster.map(|cluster| cluster.to_string());
+    Ok(v1::FlinkJobSpec {
+        cluster,
+        jar_sha256,
+        entry_class,
+        args,
+        parallelism,
+        configuration,
+    })
+}
+
+async fn upload(api: &mut Api, path: &Path) -> anyhow::Result<String> {
+    let unreadable = || format!("cannot read the jar {}", path.display());
+    let metadata = tokio::fs::metadata(path).await.with_context(unreadable)?;
+    ensure!(
+        metadata.is_file(),
+        "the jar {} is not a file",
+        path.display()
+    );
+    ensure!(
+        metadata.len() <= MAX_JAR_BYTES,
+        "the jar {} is larger than {} MiB",
+        path.display(),
+        MAX_JAR_BYTES >> 20
+    );
+    let file = tokio::fs::File::open(path).await.with_context(unreadable)?;
+    // A request stream cannot fail, so an error ends it early and is reported from the side.
+    let (failed, mut failure) = tokio::sync::mpsc::unbounded_channel();
+    let chunks = ReaderStream::with_capacity(file, CHUNK_BYTES).filter_map(move |chunk| {
+        let chunk = chunk.map_err(|error| failed.send(error)).ok();
+        std::future::ready(chunk.map(|chunk| v1::UploadJarRequest {
+            chunk: chunk.into(),
+        }))
+    });
+    let uploaded = api.control.upload_jar(chunks).await;
+    if let Ok(error) = failure.try_recv() {
+        return Err(error).with_context(unreadable);
+    }
+    Ok(uploaded
+        .map_err(|status| {
+            anyhow::anyhow!("cannot upload {}: {}", path.display(), status.message())
+        })?
+        .into_inner()
+        .sha256)
+}
+
+async fn taken_or_refused(api: &mut Api, mut job: v1::Job) -> anyhow::Result<v1::Job> {
+    let deadline = Instant::now() + WAIT_FOR_FLINK;
+    while job.state() == v1::JobState::Submitting && Instant::now() < deadline {
+        sleep(ASK_EVERY).await;
+        job = api
+            .control
+            .get_job(v1::GetJobRequest { job: job.id })
+            .await?
+            .into_inner()
+            .job
+            .unwrap_or_default();
+    }
+    if matches!(
+        job.state(),
+        v1::JobState::Submitting | v1::JobState::Unreachable
+    ) {
+        output::warn([
+            "Flink has not confirmed the job yet; Weir keeps trying, and `weir cancel` stops that",
+        ]);
+    }
+    Ok(job)
+}

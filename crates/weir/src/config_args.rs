@@ -1,0 +1,41 @@
+//! `--config` and `--set`, which give the cluster default.
+
+use std::path::PathBuf;
+
+use weir_core::config::{ConfigFile, WeirConfig};
+
+use crate::{output, text_file};
+
+#[derive(clap::Args)]
+pub(crate) struct ConfigArgs {
+    /// Weir's settings, or a Flink config.yaml or flink-conf.yaml that holds them
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// A setting, which wins over the file
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    pub(crate) set: Vec<(String, String)>,
+}
+
+pub(crate) fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
+impl ConfigArgs {
+    /// Reads and checks the settings, and prints their warnings.
+    pub(crate) fn load(&self, flink_flags: &[String]) -> anyhow::Result<WeirConfig> {
+        let parse = |path: &PathBuf| {
+            anyhow::Ok(ConfigFile::parse(
+                &path.display().to_string(),
+                &text_file::read(path)?,
+            )?)
+        };
+        let config = WeirConfig::new(
+            self.config.as_ref().map(parse).transpose()?.as_ref(),
+            &self.set,
+            flink_flags,
+        )?;
+        output::warn(config.warnings());
+        Ok(config)
+    }
+}

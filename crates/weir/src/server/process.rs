@@ -1,0 +1,190 @@
+//! Runs some of the services in this process, until a signal or the failure of one.
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+use weir_chassis::bus::Bus;
+use weir_chassis::health::Health;
+use weir_chassis::telemetry::Telemetry;
+use weir_chassis::{Chassis, Service};
+use weir_core::config::WeirConfig;
+
+use super::private_nats::PrivateNats;
+use super::{UpArgs, listen};
+use crate::args::Global;
+use crate::data_dir::{self, DataDir};
+use crate::output::{self, Format};
+
+pub(super) fn run(
+    name: &str,
+    services: &[Service],
+    mut args: UpArgs,
+    global: &Global,
+) -> anyhow::Result<()> {
+    if args.manage {
+        args.config
+            .set
+            .push(("weir.manage".to_owned(), "true".to_owned()));
+    }
+    let config = Arc::new(args.config.load(&args.flink)?);
+    let data_dir = DataDir::locate(global)?;
+    data_dir::create_private(data_dir.path())?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    runtime.block_on(async {
+        let telemetry = Telemetry::start(name)?;
+        let process = Process {
+            services,
+            args,
+            global,
+            config,
+            data_dir,
+            shutdown: shutdown_on_signal()?,
+        };
+        let outcome = process.run().await;
+        telemetry.stop().await;
+        outcome
+    })
+}
+
+fn shutdown_on_signal() -> anyhow::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    let shutdown = CancellationToken::new();
+    let trigger = shutdown.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = interrupt.recv() => trigger.cancel(),
+            _ = terminate.recv() => trigger.cancel(),
+        }
+    });
+    Ok(shutdown)
+}
+
+struct Process<'a> {
+    services: &'a [Service],
+    args: UpArgs,
+    global: &'a Global,
+    config: Arc<WeirConfig>,
+    data_dir: DataDir,
+    shutdown: CancellationToken,
+}
+
+impl Process<'_> {
+    async fn run(&self) -> anyhow::Result<()> {
+        let Some(address) = &self.args.nats else {
+            let mut nats = PrivateNats::start(&self.data_dir.path().join("nats")).await?;
+            let url = nats.url().clone();
+            let outcome = tokio::select! {
+                outcome = self.run_on(&url) => outcome,
+                error = nats.died() => Err(error),
+            };
+            nats.stop().await;
+            return outcome;
+        };
+        let with_scheme = if address.contains("://") {
+            address.clone()
+        } else {
+            format!("nats://{address}")
+        };
+        // The address may hold a password, so the error does not repeat it.
+        self.run_on(&Url::parse(&with_scheme).context("--nats is not a URL")?)
+            .await
+    }
+
+    async fn run_on(&self, nats: &Url) -> anyhow::Result<()> {
+        let bus = Bus::connect(nats, &self.config.namespace).await?;
+        bus.prepare().await?;
+        let health = Health::new(self.services);
+        let data_dir = self.data_dir.path().to_owned();
+        let chassis = Chassis {
+            bus,
+            data_dir,
+            health: health.clone(),
+            shutdown: self.shutdown.clone(),
+        };
+        let mut tasks = JoinSet::new();
+        let mut grpc = None;
+        for &service in self.services {
+            data_dir::create_private(&chassis.folder(service))?;
+            let (chassis, config) = (chassis.clone(), self.config.clone());
+            match service {
+                Service::MetricsCollector => {
+                    tasks.spawn(weir_metrics_collector::run(chassis, config))
+                }
+                Service::FailureDetector => tasks.spawn(weir_failure_detector::run(chassis)),
+                Service::RestartCoordinator => {
+                    tasks.spawn(weir_restart_coordinator::run(chassis, config))
+                }
+                Service::AutoscalerPlanner => tasks.spawn(weir_autoscaler_planner::run(chassis)),
+                Service::Gateway => {
+                    let listener =
+                        listen::bind(self.args.grpc.as_deref(), listen::GRPC_PORT).await?;
+                    if !listener.local_addr()?.ip().is_loopback() {
+                        output::warn([
+                            "the API has no TLS, so beyond this host its token travels in clear",
+                        ]);
+                    }
+                    grpc = Some(listen::local_address(&listener)?);
+                    let token = self.data_dir.settle_token(self.global.token.as_deref())?;
+                    tasks.spawn(weir_gateway::run(chassis, listener, token))
+                }
+            };
+        }
+        let listener = listen::bind(self.args.http.as_deref(), listen::HTTP_PORT).await?;
+        let http = listen::local_address(&listener)?;
+        tasks.spawn(health.clone().serve(listener, self.shutdown.clone()));
+
+        // The address appears last, so a script that waits for it finds every service ready.
+        let mut outcome = tokio::select! {
+            () = health.all_serving() => self.announce(grpc, http),
+            Some(ended) = tasks.join_next() => ended?,
+        };
+        let announced = grpc.is_some() && outcome.is_ok() && !self.shutdown.is_cancelled();
+        loop {
+            if outcome.is_err() {
+                self.shutdown.cancel();
+            }
+            let Some(ended) = tasks.join_next().await else {
+                break;
+            };
+            outcome = outcome.and(ended.unwrap_or_else(|panic| Err(anyhow!(panic))));
+        }
+        if announced {
+            self.data_dir.remove_address();
+        }
+        outcome
+    }
+
+    fn announce(
+        &self,
+        grpc: Option<std::net::SocketAddr>,
+        http: std::net::SocketAddr,
+    ) -> anyhow::Result<()> {
+        if let Some(address) = grpc {
+            self.data_dir.leave_address(address)?;
+        }
+        if self.global.output == Format::Json {
+            return output::json(
+                &serde_json::json!({ "grpc": grpc, "http": http, "data_dir": self.data_dir.path() }),
+            );
+        }
+        let what = if let [only] = self.services {
+            format!("Weir's {only}")
+        } else {
+            "Weir".to_owned()
+        };
+        let api = grpc
+            .map(|address| format!("API on {address}, "))
+            .unwrap_or_default();
+        output::line(format!(
+            "{what} is up: {api}health on {http}, data in {}",
+            self.data_dir.path().display()
+        ))
+    }
+}
