@@ -10,6 +10,7 @@ pub mod id;
 pub mod job_file;
 pub mod observation;
 pub mod reason;
+pub mod regions;
 pub mod restart;
 pub mod scaling;
 pub mod time;
