@@ -37,4 +37,8 @@ pub(crate) struct Global {
 pub(crate) enum Command {
     /// Print the version
     Version,
+    /// Run tasks as child processes
+    Worker(crate::worker::Args),
+    #[command(name = weir_worker::HELPER_COMMAND, subcommand, hide = true)]
+    Supervise(weir_worker::Helper),
 }

@@ -4,6 +4,7 @@
 mod args;
 mod offline;
 mod output;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -21,5 +22,7 @@ fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Command::Version => output::json(&env!("CARGO_PKG_VERSION")),
+        Command::Worker(args) => worker::run(args, &cli.global),
+        Command::Supervise(helper) => helper.run(),
     }
 }

@@ -1,0 +1,33 @@
+//! `weir worker`.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use weir_worker::{Gateway, MAX_SLOTS, Options};
+
+use crate::args::Global;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How many tasks to run at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_SLOTS)))]
+    slots: u32,
+    /// What to call this worker [default: the host's name]
+    #[arg(long)]
+    name: Option<String>,
+    /// How many seconds tasks have between TERM and KILL when the worker shuts down
+    #[arg(long, value_name = "SECONDS", default_value_t = 10)]
+    grace: u64,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
+    weir_worker::run(Options {
+        gateway: Gateway {
+            url: format!("http://{}", global.server.clone().context("no server")?),
+            token: global.token.clone().context("no token")?,
+        },
+        name: args.name,
+        slots: args.slots,
+        grace: Duration::from_secs(args.grace),
+    })
+}
