@@ -75,14 +75,11 @@ impl Task {
         (&self.reports).write_all(&line)
     }
 
-    /// Promises to answer checkpoints. Call it once, before touching any record: until then the
-    /// worker takes a task that restored nothing to have no state.
+    /// Call it once. Fails unless the job file marks the vertex as `stateful`.
     pub fn checkpoint_requests(&self) -> io::Result<mpsc::Receiver<CheckpointRequest>> {
-        let requests = BufReader::new(File::open(variable::<PathBuf>("WEIR_REQUESTS")?)?);
-        self.report(&Report {
-            checkpoints: true,
-            ..Report::default()
-        })?;
+        let path = env::var_os("WEIR_REQUESTS")
+            .ok_or_else(|| io::Error::other("the vertex needs `stateful: true` in its job file"))?;
+        let requests = BufReader::new(File::open(path)?);
         let (sender, receiver) = mpsc::channel();
         thread::Builder::new().spawn(move || {
             serde_json::Deserializer::from_reader(requests)

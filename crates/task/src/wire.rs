@@ -20,8 +20,6 @@ pub struct Report {
     pub backpressured_ms: Option<f64>,
     /// The records that wait for this task of a source now.
     pub backlog: Option<u64>,
-    /// The task will answer checkpoint requests.
-    pub checkpoints: bool,
     /// The checkpoint that `token` answers.
     pub checkpoint: Option<u64>,
     pub token: Option<String>,

@@ -116,8 +116,11 @@ fn environment(key: &Key, deploy: &TaskDeploy, folder: &Path) -> BTreeMap<String
         ("WEIR_RESTORE", folder.join("restore").into()),
         ("WEIR_INPUTS", folder.join("inputs").into()),
         ("WEIR_REPORTS", folder.join("reports").into()),
-        ("WEIR_REQUESTS", folder.join("requests").into()),
     ];
+    let requests = deploy
+        .stateful
+        .then(|| ("WEIR_REQUESTS", folder.join("requests").into()));
+    let ours = ours.into_iter().chain(requests);
     let theirs = deploy.environment.iter();
     theirs
         .map(|(name, value)| (name.clone(), value.into()))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use weir_proto::v1::{TaskCheckpoint, TaskDeploy, TaskMetrics, TaskOutput, TaskPartition};
+use weir_proto::v1::{TaskCheckpoint, TaskMetrics, TaskOutput, TaskPartition};
 use weir_task::Report;
 
 const MAX_TOKEN_BYTES: usize = 1024;
@@ -15,16 +15,16 @@ pub(crate) struct Progress {
     pub(crate) checkpoint: Option<TaskCheckpoint>,
     pub(crate) output: Option<TaskOutput>,
     pub(crate) lost_inputs: Vec<TaskPartition>,
-    /// It has restored state or promised to answer, so nobody may answer a checkpoint for it.
-    pub(crate) has_state: bool,
+    /// It answers checkpoints itself. Only the job file can say so: were the worker to guess, it
+    /// might answer for a task that is slow to start, and lose what that task then receives.
+    pub(crate) stateful: bool,
     measures_idle: bool,
 }
 
 impl Progress {
-    pub(crate) fn new(deploy: &TaskDeploy) -> Self {
-        let mut tokens = deploy.restore.iter().flat_map(|restore| &restore.tokens);
+    pub(crate) fn new(stateful: bool) -> Self {
         Self {
-            has_state: tokens.any(|old| !old.token.is_empty()),
+            stateful,
             ..Self::default()
         }
     }
@@ -37,9 +37,12 @@ impl Progress {
     pub(crate) fn read(&mut self, line: &[u8], uptime: Duration) -> anyhow::Result<()> {
         let report: Report = serde_json::from_slice(line)?;
         self.measure(&report, uptime)?;
-        self.has_state |= report.checkpoints || report.checkpoint.is_some();
         match (report.checkpoint, report.token) {
             (Some(checkpoint), Some(token)) => {
+                ensure!(
+                    self.stateful,
+                    "the vertex needs `stateful: true` in its job file"
+                );
                 let token = bounded("token", token)?.into_bytes();
                 if checkpoint > self.last_checkpoint() {
                     self.checkpoint = Some(TaskCheckpoint { checkpoint, token });
@@ -106,7 +109,7 @@ mod tests {
     use super::*;
 
     fn after(lines: &[&str]) -> anyhow::Result<Progress> {
-        let mut progress = Progress::default();
+        let mut progress = Progress::new(true);
         for line in lines {
             progress.read(line.as_bytes(), Duration::from_secs(10))?;
         }

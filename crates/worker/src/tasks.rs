@@ -147,7 +147,7 @@ impl Tasks {
         if same_task.next().is_some() || !self.raise_fence(&key) {
             return;
         }
-        let (progress, outlives_lease) = (Progress::new(&deploy), deploy.outlives_lease);
+        let (progress, outlives_lease) = (Progress::new(deploy.stateful), deploy.outlives_lease);
         let channel = match Channel::create(&key, deploy) {
             Ok(channel) => channel,
             Err(error) => {
@@ -181,7 +181,7 @@ impl Tasks {
         if checkpoint <= task.asked.max(task.progress.last_checkpoint()) {
             return;
         }
-        if task.progress.has_state {
+        if task.progress.stateful {
             let request = CheckpointRequest {
                 checkpoint,
                 completed: request.completed,

@@ -34,6 +34,7 @@ fn restoring(token: &str, deploy: TaskDeploy) -> TaskDeploy {
             checkpoint: 7,
             tokens: vec![token],
         }),
+        stateful: true,
         ..deploy
     }
 }
@@ -127,11 +128,14 @@ fn a_command_that_cannot_run_says_why() {
 fn a_few_lines_of_shell_report_metrics_and_answer_checkpoints() {
     let script = Script::start();
     let program = r#"
-        echo '{"checkpoints": true, "records_in": 5, "busy_ms": 1, "backlog": 9}' > "$WEIR_REPORTS"
+        echo '{"records_in": 5, "busy_ms": 1, "backlog": 9}' > "$WEIR_REPORTS"
         head -n 1 "$WEIR_REQUESTS" > request
         echo '{"checkpoint": 8, "token": "offset 5"}' > "$WEIR_REPORTS"
         sleep 600"#;
-    let task = script.deploy(shell(attempt("a", 1), program));
+    let task = script.deploy(TaskDeploy {
+        stateful: true,
+        ..shell(attempt("a", 1), program)
+    });
     let metrics = eventually("metrics", || script.report(&task)?.metrics);
     assert_eq!((metrics.records_in, metrics.backlog), (5, Some(9)));
     let report = script.insist(&checkpointing(&task, 8), &task, |it| {
@@ -145,7 +149,7 @@ fn a_few_lines_of_shell_report_metrics_and_answer_checkpoints() {
 }
 
 #[test]
-fn the_worker_answers_for_a_silent_task_unless_it_restored_state() {
+fn the_worker_answers_checkpoints_for_stateless_tasks_alone() {
     let script = Script::start();
     let stateless = script.deploy(shell(attempt("a", 1), "sleep 600"));
     let restored = script.deploy(restoring("42", shell(attempt("b", 1), "sleep 600")));
@@ -175,6 +179,10 @@ fn a_bad_report_fails_the_task() {
     for (vertex, program) in [
         ("a", r#"echo '{"record_in": 1}' > "$WEIR_REPORTS""#),
         ("b", r#"echo nonsense > "$WEIR_REPORTS"; sleep 600"#),
+        (
+            "d",
+            r#"echo '{"checkpoint": 1, "token": "unasked"}' > "$WEIR_REPORTS""#,
+        ),
         ("c", r#"cat /dev/zero > "$WEIR_REPORTS""#),
     ] {
         let message = failure(&script, shell(attempt(vertex, 1), program)).message;
