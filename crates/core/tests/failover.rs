@@ -29,7 +29,7 @@ fn pair(parallelism: u32, pattern: &str, exchange: &str) -> Value {
 
 #[test]
 fn regions_and_restarts_match_flink() {
-    let vectors = include_str!("fixtures/failover.jsonl").lines();
+    let vectors = include_str!("fixtures/conformance/failover.jsonl").lines();
     assert_eq!(vectors.clone().count(), 400);
     for line in vectors {
         let vector: Vector = serde_json::from_str(line).unwrap();

@@ -41,4 +41,6 @@ pub(crate) enum Command {
     Worker(crate::worker::Args),
     #[command(name = weir_worker::HELPER_COMMAND, subcommand, hide = true)]
     Supervise(weir_worker::Helper),
+    /// Run the autoscaler on observations from standard input, one JSON object a line
+    Plan(crate::offline::plan::Args),
 }

@@ -24,5 +24,6 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Version => output::json(&env!("CARGO_PKG_VERSION")),
         Command::Worker(args) => worker::run(args, &cli.global),
         Command::Supervise(helper) => helper.run(),
+        Command::Plan(args) => offline::plan::run(&args),
     }
 }
