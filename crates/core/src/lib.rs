@@ -13,6 +13,7 @@ pub mod job_file;
 pub mod observation;
 pub mod planning;
 pub mod reason;
+pub mod regions;
 pub mod restart;
 pub mod scaling;
 pub mod time;

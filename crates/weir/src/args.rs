@@ -41,6 +41,10 @@ pub(crate) enum Command {
     Up(server::UpArgs),
     /// Run one service as a process of its own
     Serve(server::ServeArgs),
+    /// Run tasks as child processes
+    Worker(crate::worker::Args),
+    #[command(name = weir_worker::HELPER_COMMAND, subcommand, hide = true)]
+    Supervise(weir_worker::Helper),
     /// Start a job from its file
     Submit(client::submit::Args),
     /// List the jobs

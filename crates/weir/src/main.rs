@@ -8,6 +8,7 @@ mod offline;
 mod output;
 mod server;
 mod text_file;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -29,6 +30,8 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
     match command {
         Command::Up(args) => server::up(args, global),
         Command::Serve(args) => server::serve(args, global),
+        Command::Worker(args) => worker::run(args, global),
+        Command::Supervise(helper) => helper.run(),
         Command::Submit(args) => submit::run(args, global),
         Command::Jobs => with_api(global, jobs::run),
         Command::Explain(args) => with_api(global, async |api| explain::run(api, args).await),
