@@ -14,6 +14,7 @@ use weir_integration_tests::flink::{FLINK_1_18, FLINK_1_20, FLINK_2_3, Flink, ne
 use weir_integration_tests::tools;
 use weir_integration_tests::wait::eventually;
 
+const FIRST_SAVEPOINT: &str = "execution.state-recovery.path";
 const RETENTION: &str = "execution.checkpointing.externalized-checkpoint-retention";
 
 struct Watch {
@@ -204,6 +205,8 @@ async fn a_failed_job_comes_back_from_its_checkpoint(flink: &Flink) {
 
     job.stop_crashing();
     let second = new_run_id();
+    let mut configuration = configuration.to_vec();
+    configuration.push((FIRST_SAVEPOINT, "file:/superseded"));
     let submitted = submit(flink, &second, &job, &configuration, Some(&path)).await;
     assert_eq!(submitted, Ok(Submitted::New));
     flink.wait_for_checkpoint(&second).await;
@@ -243,7 +246,7 @@ async fn a_refused_submission_says_why_and_leaves_its_id_free(flink: &Flink) {
 async fn a_missing_checkpoint_fails_the_run(flink: &Flink) {
     let (run, job) = (new_run_id(), ExampleJob::new("orphan"));
     let gone = format!("file:{}/gone/chk-1", flink.dir().display());
-    let submitted = submit(flink, &run, &job, &[], Some(&gone)).await;
+    let submitted = submit(flink, &run, &job, &[(FIRST_SAVEPOINT, &gone)], None).await;
     assert_eq!(submitted, Ok(Submitted::New));
     let failed = Watch::new(flink, &run).until_state(RunState::Failed).await;
     let failure = failed.failure.expect("it says why");
