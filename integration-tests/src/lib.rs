@@ -2,6 +2,8 @@
 
 pub mod example;
 pub mod flink;
+pub mod nats;
 pub mod process;
 pub mod tools;
 pub mod wait;
+pub mod weir;
