@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
+use weir_chassis::telemetry::Telemetry;
 use weir_worker::{Gateway, MAX_SLOTS, Options};
 
 use crate::args::Global;
+use crate::client::{credentials, url};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -21,13 +22,18 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
-    weir_worker::run(Options {
+    let (server, token) = credentials(global)?;
+    let options = Options {
         gateway: Gateway {
-            url: format!("http://{}", global.server.clone().context("no server")?),
-            token: global.token.clone().context("no token")?,
+            url: url(&server),
+            token: token.trim().to_owned(),
         },
         name: args.name,
         slots: args.slots,
         grace: Duration::from_secs(args.grace),
+    };
+    weir_worker::supervise(async {
+        let _logs = Telemetry::start("weir-worker")?;
+        weir_worker::run(options).await
     })
 }

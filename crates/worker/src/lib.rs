@@ -44,8 +44,8 @@ pub struct Options {
     pub grace: Duration,
 }
 
-/// Runs tasks until TERM or INT. It takes charge of every child of this process.
-pub fn run(options: Options) -> anyhow::Result<()> {
+/// Runs tasks until TERM or INT. Call it within [`supervise`].
+pub async fn run(options: Options) -> anyhow::Result<()> {
     let name = options.name.clone().unwrap_or_else(os::host_name);
     ensure!(
         (1..=MAX_NAME_BYTES).contains(&name.len()),
@@ -56,7 +56,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         "a worker must have 1 to {MAX_SLOTS} slots"
     );
     options.gateway.check()?;
-    supervise(agent::run(name, options))
+    agent::run(name, options).await
 }
 
 /// The processes that a worker starts from its own binary.
@@ -79,7 +79,8 @@ impl Helper {
     }
 }
 
-fn supervise(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+/// Runs `work` in charge of every process below this one.
+pub fn supervise(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     os::adopt_orphans()?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -54,7 +54,7 @@ pub(crate) fn with_api(
 }
 
 /// The gateway's address and the token for it.
-fn credentials(global: &Global) -> anyhow::Result<(String, String)> {
+pub(crate) fn credentials(global: &Global) -> anyhow::Result<(String, String)> {
     if let (Some(server), Some(token)) = (&global.server, &global.token) {
         return Ok((server.clone(), token.clone()));
     }
@@ -83,17 +83,20 @@ fn credentials(global: &Global) -> anyhow::Result<(String, String)> {
     ))
 }
 
+pub(crate) fn url(server: &str) -> String {
+    if server.contains("://") {
+        server.to_owned()
+    } else {
+        format!("http://{server}")
+    }
+}
+
 async fn connect(global: &Global) -> anyhow::Result<Api> {
     let (server, token) = credentials(global)?;
     let bearer = format!("Bearer {}", token.trim())
         .parse()
         .map_err(|_| anyhow!("the token holds characters that no token has"))?;
-    let url = if server.contains("://") {
-        server.clone()
-    } else {
-        format!("http://{server}")
-    };
-    let endpoint = Endpoint::from_shared(url)
+    let endpoint = Endpoint::from_shared(url(&server))
         .map_err(|_| anyhow!("`{server}` is not an address such as HOST:PORT"))?;
     let channel = endpoint
         .connect_timeout(CONNECT_WITHIN)

@@ -10,7 +10,7 @@ pub(crate) mod steer;
 pub(crate) mod submit;
 mod wording;
 
-pub(crate) use connection::{Api, with_api};
+pub(crate) use connection::{Api, credentials, url, with_api};
 
 #[derive(clap::Args)]
 pub(crate) struct JobArg {
