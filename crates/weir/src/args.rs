@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::client::{self, JobArg, steer};
 use crate::output::Format;
-use crate::server;
+use crate::{offline, server};
 
 /// Keeps stream-processing jobs alive and the right size.
 #[derive(Parser)]
@@ -68,6 +68,9 @@ pub(crate) enum Command {
     /// Show or change settings
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Try out a failure, with no server
+    #[command(subcommand)]
+    WhatIf(WhatIfCommand),
     /// Run the autoscaler on observations from standard input, one JSON object a line
     Plan(crate::config_args::ConfigArgs),
 }
@@ -75,7 +78,13 @@ pub(crate) enum Command {
 #[derive(Subcommand)]
 pub(crate) enum ConfigCommand {
     /// Show each effective setting of a file or a job, and where it came from
-    Show(JobArg),
+    Show(offline::config_show::Args),
     /// Change a job's own settings
     Set(client::config::SetArgs),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum WhatIfCommand {
+    /// Show what a restart strategy does with a series of failures
+    Restart(offline::what_if_restart::Args),
 }

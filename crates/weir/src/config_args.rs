@@ -22,19 +22,19 @@ pub(crate) fn key_value(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl ConfigArgs {
+    pub(crate) fn file(&self) -> anyhow::Result<Option<ConfigFile>> {
+        let Some(path) = &self.config else {
+            return Ok(None);
+        };
+        Ok(Some(ConfigFile::parse(
+            &path.to_string_lossy(),
+            &text_file::read(path)?,
+        )?))
+    }
+
     /// Reads and checks the settings, and prints their warnings.
     pub(crate) fn load(&self, flink_flags: &[String]) -> anyhow::Result<WeirConfig> {
-        let parse = |path: &PathBuf| {
-            anyhow::Ok(ConfigFile::parse(
-                &path.display().to_string(),
-                &text_file::read(path)?,
-            )?)
-        };
-        let config = WeirConfig::new(
-            self.config.as_ref().map(parse).transpose()?.as_ref(),
-            &self.set,
-            flink_flags,
-        )?;
+        let config = WeirConfig::new(self.file()?.as_ref(), &self.set, flink_flags)?;
         output::warn(config.warnings());
         Ok(config)
     }

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use weir_proto::v1::Mode;
 
-use crate::args::{Cli, Command, ConfigCommand};
+use crate::args::{Cli, Command, ConfigCommand, WhatIfCommand};
 use crate::client::{config, events, explain, jobs, steer, submit, with_api};
 
 fn main() -> ExitCode {
@@ -47,8 +47,14 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Restart(args) => with_api(global, async |api| steer::restart(api, args).await),
         Command::Cancel(args) => with_api(global, async |api| steer::cancel(api, args).await),
         Command::Plan(args) => offline::plan::run(&args),
+        Command::WhatIf(WhatIfCommand::Restart(args)) => {
+            offline::what_if_restart::run(args, global.output)
+        }
+        Command::Config(ConfigCommand::Show(args)) if args.is_about_a_file() => {
+            offline::config_show::run(args, global.output)
+        }
         Command::Config(ConfigCommand::Show(args)) => {
-            with_api(global, async |api| config::show(api, args.job).await)
+            with_api(global, async |api| config::show(api, args.target).await)
         }
         Command::Config(ConfigCommand::Set(args)) => {
             with_api(global, async |api| config::set(api, args).await)

@@ -62,7 +62,8 @@ impl ConfigFile {
         })
     }
 
-    pub(crate) fn is_legacy(file_name: &str) -> bool {
+    /// Whether a file of this name or path has the legacy format.
+    pub fn is_legacy(file_name: &str) -> bool {
         file_name.rsplit(['/', '\\']).next() == Some("flink-conf.yaml")
     }
 

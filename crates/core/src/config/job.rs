@@ -180,15 +180,20 @@ pub fn update_job_keys(keys: &mut Keys, set: &Keys, unset: &[String]) -> Vec<War
     let touched: BTreeSet<_> = unset
         .iter()
         .chain(set.keys())
-        .map(|key| current_name(key.trim()).0)
+        .map(|key| canonical_key(key))
         .collect();
-    keys.retain(|key, _| !touched.contains(current_name(key).0) && !lookup::is_foreign(key));
+    keys.retain(|key, _| !touched.contains(canonical_key(key)) && !lookup::is_foreign(key));
     keys.extend(
         additions
             .into_iter()
             .map(|((name, _), value)| (name.to_owned(), value.to_owned())),
     );
     warnings
+}
+
+/// A key under its current name, as [`update_job_keys`] stores it.
+pub fn canonical_key(written: &str) -> &str {
+    current_name(written.trim()).0
 }
 
 /// A key's current name, and the rank of this spelling.

@@ -27,7 +27,7 @@ use std::collections::BTreeMap;
 pub use clusters::Cluster;
 pub use duration::{DurationError, format_duration, parse_duration};
 pub use file::ConfigFile;
-pub use job::{Entry, Facts, JobConfig, update_job_keys};
+pub use job::{Entry, Facts, JobConfig, canonical_key, update_job_keys};
 pub(crate) use lookup::{is_scaling_or_own, nearest};
 pub use problem::{Concern, ConfigError, Origin, Warning, printable};
 pub use process::WeirConfig;

@@ -24,6 +24,12 @@ pub struct FlinkJob {
 }
 
 impl FlinkJob {
+    /// Whether `configuration` turns checkpointing on or off. The jar or the cluster may do so too.
+    pub fn checkpointing(&self) -> Option<bool> {
+        let interval = self.configuration.get("execution.checkpointing.interval")?;
+        Some(!config::parse_duration(interval).ok()?.is_zero())
+    }
+
     pub(super) fn read(
         file: &Arc<str>,
         node: &Node,

@@ -3,6 +3,7 @@
 mod fields;
 mod flink;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fields::Fields;
@@ -20,6 +21,8 @@ pub struct JobFile {
     pub name: String,
     /// Weir's settings for the job. [`config::WeirConfig::for_job`] checks their values.
     pub config: Keys,
+    /// Where each key of `config` stands in the file.
+    pub origins: BTreeMap<String, Origin>,
     pub runtime: Runtime,
     /// Keys that stand in the wrong part of the file.
     pub warnings: Vec<Warning>,
@@ -65,12 +68,23 @@ impl JobFile {
 
         let (mut config, mut warnings) = (Keys::new(), Vec::new());
         let settings = fields.flat("config")?;
+        let origins: BTreeMap<_, _> = settings
+            .iter()
+            .map(|field| {
+                let origin = Origin::File {
+                    name: Arc::clone(&file),
+                    line: field.line,
+                };
+                (config::canonical_key(&field.key).to_owned(), origin)
+            })
+            .collect();
         let written = settings
             .iter()
             .map(|field| (field.key.to_string(), field.value.to_text()));
         for foreign in config::update_job_keys(&mut config, &written.collect(), &[]) {
             let why = "it is not a setting of Weir's; Flink's own go under `flink.configuration`";
-            warnings.push(Warning::no_effect(&Origin::Job, &foreign.key, why));
+            let origin = origins.get(&foreign.key).unwrap_or(&foreign.origin);
+            warnings.push(Warning::no_effect(origin, &foreign.key, why));
         }
 
         let flink = fields.required("flink", Fields::node)?;
@@ -78,6 +92,7 @@ impl JobFile {
         Ok(Self {
             name,
             config,
+            origins,
             runtime,
             warnings,
         })
