@@ -3,7 +3,9 @@
 use weir_core::job_file::{FlinkJob, JobFile, NameError, Runtime, check_name};
 
 fn error(text: &str) -> String {
-    JobFile::parse("job.yaml", text).unwrap_err().to_string()
+    JobFile::parse("job.yaml", text)
+        .expect_err("a refusal")
+        .to_string()
 }
 
 #[test]
@@ -79,6 +81,7 @@ fn mistakes_are_named_with_their_line() {
             "name: \"a\\nb\"",
             "line 1: a name cannot hold a control character",
         ),
+        ("name:\u{a0}a\nflink: {}", "line 1 has a no-break space"),
         ("", "a job file is a map"),
     ] {
         assert!(error(text).contains(expected), "{}", error(text));
@@ -106,4 +109,16 @@ fn nearly_any_text_is_a_name() {
     assert_eq!(check_name(""), Err(NameError::Empty));
     assert_eq!(check_name(&"한".repeat(86)), Err(NameError::TooLong(258)));
     assert_eq!(check_name("a\u{1b}[2J"), Err(NameError::ControlCharacter));
+}
+
+#[test]
+fn a_configuration_file_with_a_name_key_is_no_job_file() {
+    assert!(!JobFile::is_job_file("conf/config.yaml", "name: team"));
+    assert!(JobFile::is_job_file(
+        "conf/config.yaml",
+        "name: a\nflink: {}"
+    ));
+    assert!(JobFile::is_job_file("orders.yaml", "name: a\nflnk: {}"));
+    assert!(JobFile::is_job_file("orders.yaml", "flink: {jar: a.jar}"));
+    assert!(!JobFile::is_job_file("prod.yaml", "weir.manage: true"));
 }

@@ -168,6 +168,9 @@ pub fn update_job_keys(keys: &mut Keys, set: &Keys, unset: &[String]) -> Vec<War
     for written in Written::all(set, Origin::Job) {
         if lookup::is_foreign(written.key) {
             warnings.push(Warning::not_ours(&written.origin, written.key));
+        } else if lookup::split_named(written.key).is_some() {
+            // A job has no use for a cluster's URL, which may hold a password. The key stays, to be warned of.
+            additions.push((current_name(written.key), ""));
         } else {
             additions.push((
                 current_name(written.key),

@@ -163,12 +163,17 @@ pub(super) fn without_credentials(value: &str) -> String {
 
 fn is_typo(written: &str) -> bool {
     let written = written.to_ascii_lowercase();
-    SPELLINGS.keys().any(|known| {
-        // The cheap tests spare nearly all of a long file's keys the comparison.
-        known.len().abs_diff(written.len()) <= TYPO_EDITS
-            && known.bytes().next() == written.bytes().next()
-            && strsim::osa_distance(known, &written) <= TYPO_EDITS
-    })
+    // The cheap tests spare nearly all of a long file's keys the full comparison.
+    let starts_alike = |prefix: &&str| {
+        let start = written.get(..prefix.len()).unwrap_or(&written);
+        start.bytes().next() == prefix.bytes().next()
+            && strsim::osa_distance(start, prefix) <= 2 * TYPO_EDITS
+    };
+    OWNED_PREFIXES.iter().any(starts_alike)
+        && SPELLINGS.keys().any(|known| {
+            known.len().abs_diff(written.len()) <= TYPO_EDITS
+                && strsim::osa_distance(known, &written) <= TYPO_EDITS
+        })
 }
 
 /// The candidate that is the fewest edits from `written`.

@@ -107,6 +107,8 @@ pub enum Concern {
     NoEffect(String),
     /// Weir reads what was meant, and Flink would not, for this reason.
     FlinkMisreads(&'static str),
+    /// It is valid only under the older restart defaults. This is the problem under the newer.
+    NeedsOlderDefaults(String),
 }
 
 impl Warning {
@@ -139,6 +141,10 @@ impl fmt::Display for Warning {
             Concern::Unsupported => {
                 f.write_str("is ignored: Weir does not support this setting of Flink's autoscaler")
             }
+            Concern::NeedsOlderDefaults(problem) => write!(
+                f,
+                "is refused for jobs on Flink 1.19 or later, where {problem}"
+            ),
             Concern::NoEffect(why) => write!(f, "has no effect: {why}"),
             Concern::FlinkMisreads(why) => write!(f, "is read as it was meant, but Flink {why}"),
         }

@@ -8,8 +8,8 @@ use super::lookup::{self, CLUSTERS};
 use super::rules::{self, Rule};
 use super::table::{self, Group};
 use super::{
-    Cluster, ConfigError, ConfigFile, Entry, Facts, JobConfig, Keys, Origin, Warning, clusters,
-    restart,
+    Cluster, Concern, ConfigError, ConfigFile, Entry, Facts, JobConfig, Keys, Origin, Warning,
+    clusters, restart,
 };
 use crate::id::ClusterId;
 
@@ -101,6 +101,24 @@ impl WeirConfig {
                     .into_iter()
                     .filter(|warning| rule.is_origin_of(warning)),
             );
+        }
+        // A cluster's version is not known until it answers.
+        let newer = Facts {
+            flink_version: Some("1.19"),
+            ..Facts::default()
+        };
+        if let Err(ConfigError::Invalid {
+            origin,
+            key,
+            problem,
+            ..
+        }) = self.cluster_default(newer)
+        {
+            warnings.push(Warning::new(
+                &origin,
+                &key,
+                Concern::NeedsOlderDefaults(problem),
+            ));
         }
         self.warnings.extend(warnings);
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use granit_parser::{Event, Parser, ScalarStyle, Span};
+use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span};
 
 use super::{ConfigError, printable};
 
@@ -114,16 +114,24 @@ pub(crate) fn parse(file: &Arc<str>, text: &str) -> Result<Node, ConfigError> {
         root: None,
     };
     for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|error| {
-            ConfigError::at_line(
-                file,
-                error.marker().line(),
-                format!("not valid YAML: {}", error.info()),
-            )
-        })?;
+        let (event, span) = event.map_err(|error| not_yaml(file, text, &error))?;
         builder.accept(event, span)?;
     }
     Ok(builder.root.unwrap_or(leaf(1, Shape::Null, 0)))
+}
+
+fn not_yaml(file: &Arc<str>, text: &str, error: &ScanError) -> ConfigError {
+    let line = error.marker().line();
+    let mut problem = format!("not valid YAML: {}", error.info());
+    // Text pasted from a web page has these, and nobody can see them.
+    if let Some(index) = text
+        .lines()
+        .take(line)
+        .position(|line| line.contains(":\u{a0}"))
+    {
+        problem += &format!("; line {} has a no-break space after a colon", index + 1);
+    }
+    ConfigError::at_line(file, line, problem)
 }
 
 /// Reads a value that stands by itself.

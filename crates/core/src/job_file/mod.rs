@@ -105,6 +105,11 @@ impl JobFile {
             return false;
         };
         let has = |name: &str| fields.iter().any(|field| &*field.key == name);
-        !ConfigFile::is_legacy(file_name) && (has("name") || has("config") && has("flink"))
+        // Flink's own files may hold any key.
+        if ConfigFile::is_legacy(file_name) || file_name.ends_with("config.yaml") {
+            has("name") && (has("flink") || has("vertices"))
+        } else {
+            has("name") || has("flink")
+        }
     }
 }

@@ -1,18 +1,17 @@
-//! Layers, warnings and errors of the configuration.
+//! How files, flags, rules and a job's keys combine.
+
+mod files;
+mod messages;
 
 use std::time::Duration;
 
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use weir_core::config::{
-    ConfigError, ConfigFile, Facts, JobConfig, Keys, RestartLevel, WeirConfig, format_duration,
-    parse_duration, restart_strategy_in, scaling_settings, update_job_keys,
+    ConfigError, ConfigFile, Facts, JobConfig, Keys, RestartLevel, WeirConfig, restart_strategy_in,
+    scaling_settings, update_job_keys,
 };
-use weir_core::job_file::JobFile;
-use weir_core::restart::Strategy as Restart;
+use weir_core::restart::Strategy;
 use weir_core::scaling::{BusyAggregator, Settings};
 
-const LEGACY: &str = "flink-conf.yaml";
 const YAML: &str = "config.yaml";
 
 /// `a=1 b=2`, with `~` for a space.
@@ -87,7 +86,7 @@ fn rules_are_part_of_the_jobs_level_and_fallback_leaves_it() {
     );
     assert_eq!(
         tuned.restart,
-        Restart::FixedDelay {
+        Strategy::FixedDelay {
             attempts: 7,
             delay: Duration::from_secs(1)
         }
@@ -155,7 +154,7 @@ fn keys_by_themselves_set_a_strategy_only_with_a_type() {
     );
     assert_eq!(
         strategy("restart-strategy=off job.autoscaler.enabled=maybe"),
-        Some(Restart::None)
+        Some(Strategy::None)
     );
 }
 
@@ -214,142 +213,6 @@ weir.autoscaler: {source-partitions: 12, time-zone: UTC}
 }
 
 #[test]
-fn errors_name_the_place_the_key_and_the_cause() {
-    for (text, expected) in [
-        (
-            "job.autoscaler.metrics.window: 5 mins",
-            "line 1: `job.autoscaler.metrics.window` cannot be `5 mins`: a duration",
-        ),
-        (
-            "job.autoscaler.metrics.window: 5 s",
-            "shorter than `weir.poll-interval` (10 s)",
-        ),
-        (
-            "weir.poll-interval: 1 h",
-            "`weir.poll-interval` cannot be `1 h`",
-        ),
-        (
-            "job.autoscaler.target.utilization: 70",
-            "expected a number above 0, up to 1",
-        ),
-        (
-            "job.autoscaler.utilization.max: 0.6",
-            "must not be below the target (0.7)",
-        ),
-        (
-            "job.autoscaler.utilization.min: 0.8",
-            "must not be above the target (0.7)",
-        ),
-        (
-            "job.autoscaler.vertex.min-parallelism: 201",
-            "max-parallelism (200)",
-        ),
-        (
-            "job.autoscaler.excluded.periods: weekends",
-            "cannot be `weekends`",
-        ),
-        (
-            "weir.autoscaler.time-zone: Mars/Olympus",
-            "expected a time zone",
-        ),
-        ("weir.namespace: a.b", "letters, digits"),
-        ("weir.stateless: \"\\e[2J\"", "cannot be `\\u{1b}[2J`"),
-        (
-            "weir.rules.a: {job: x, config: {weir.stateless: maybe}}",
-            "rule a (config.yaml line 1): `weir.stateless`",
-        ),
-        (
-            "weir.rules.a.config.weir.stateless: true",
-            "needs a `cluster` or a `job` pattern",
-        ),
-        (
-            "weir.clusters: {a.url: 'http://h:1', b.url: 'h:1/'}",
-            "cluster `a` has the same URL",
-        ),
-        ("weir.clusters.a/b.url: http://h:1", "with no `/`"),
-        (
-            "weir.clusters.a.url: ftp://me:hunter2@h",
-            "cannot be `ftp://******@h`",
-        ),
-    ] {
-        let error = load(YAML, text).unwrap_err().to_string();
-        assert!(error.contains(expected), "{error}");
-    }
-}
-
-#[test]
-fn settings_that_do_nothing_are_named() {
-    for (text, expected) in [
-        (
-            "job.autoscaler.metrics.windw: 1 min",
-            "the nearest key is `job.autoscaler.metrics.window`",
-        ),
-        (
-            "Restart-Stratgy.Type: none",
-            "the nearest key is `restart-strategy.type`",
-        ),
-        (
-            "kubernetes.operator.job.autoscaler.memory.tuning.enabled: true",
-            "does not support",
-        ),
-        (
-            "job.autoscaler.metrics.busy-time.aggregator: MIN",
-            "uses MAX",
-        ),
-        (
-            "restart-strategy.fixed-delay.attempts: 3",
-            "it needs `restart-strategy.type: fixed-delay`",
-        ),
-        (
-            "restart-strategy: none\nrestart-strategy.failure-rate.delay: soon",
-            "is none, not failure-rate",
-        ),
-        (
-            "restart-strategy.type: none\nrestart-strategy: bogus",
-            "line 2: `restart-strategy` has no effect",
-        ),
-        (
-            "job.autoscaler: {utilization: {min: 0.1, max: 0.9}, target.utilization.boundary: 0.1}",
-            "are both set",
-        ),
-        ("weir.clusters.a.elastic: true", "no cluster of that name"),
-        (
-            "weir.clusters.a.uri: http://h",
-            "the nearest key is `weir.clusters.a.url`",
-        ),
-        (
-            "weir.rules.a: {job: x, config: {weir.manage: true}}",
-            "not of a job",
-        ),
-        (
-            "weir.rules.a: {job: x, config: {restart-strategy.fixed-delay.delay: 1s}}",
-            "it needs",
-        ),
-    ] {
-        let config = load(YAML, text).unwrap();
-        let [warning] = config.warnings() else {
-            panic!("{text}: {:?}", config.warnings())
-        };
-        assert!(warning.to_string().contains(expected), "{warning}");
-    }
-}
-
-#[test]
-fn a_rule_with_a_misspelt_pattern_reaches_no_job() {
-    let config = load(
-        YAML,
-        "weir.rules.a: {cluster: c, jobs: x, config: {weir.stateless: true}}",
-    )
-    .unwrap();
-    assert!(
-        config.warnings()[0]
-            .to_string()
-            .contains("`weir.rules.a.job`")
-    );
-    assert!(!job(&config, "c", "y", "").stateless);
-}
-
-#[test]
 fn clusters_come_from_the_file_and_from_flags() {
     let file = ConfigFile::parse(
         YAML,
@@ -381,77 +244,6 @@ fn clusters_come_from_the_file_and_from_flags() {
 }
 
 #[test]
-fn foreign_values_cause_no_error_and_are_not_kept() {
-    let text = "\
-s3.secret-key: hunter2
-env.java.opts.all: -Dpassword=hunter2
-kubernetes.tolerations: [{key: hunter2}]
-job.autoscaler.metrics.custom-evaluator.mine.token: hunter2
-weir.rules.a.config.s3.secret-key: hunter2
-weir.rules.a.job: x
-";
-    let untidy =
-        format!("{text}jaas: \"hunter2\n  hunter2=:x\nhunter2\nempty:\ns3.secret-key: hunter2\n");
-    for (name, text) in [(YAML, text), (LEGACY, &untidy)] {
-        let file = ConfigFile::parse(name, text).unwrap();
-        let config = WeirConfig::new(Some(&file), &[], &[]).unwrap();
-        assert_eq!(file.keys()["s3.secret-key"], "******");
-        assert!(!format!("{file:?} {config:?}").contains("hunter2"));
-    }
-}
-
-#[test]
-fn a_legacy_file_is_read_as_it_was_meant() {
-    let text = "\
-env.java.opts:
-  restart-strategy.type = fixed-delay
-job.autoscaler.excluded.periods: * * * ? * 6#3 # third Friday
-weir:
-  rules:
-    a:
-      job: '*'
-      config:
-        restart-strategy.type: none
-restart-strategy.fixed-delay.attempts 3
-";
-    let file = ConfigFile::parse(LEGACY, text).unwrap();
-    let meant = "restart-strategy.type=fixed-delay job.autoscaler.excluded.periods=*~*~*~?~*~6#3 \
-                 weir.rules.a.job=* weir.rules.a.config.restart-strategy.type=none";
-    assert_eq!(file.keys(), keys(meant));
-    let lines: Vec<_> = file
-        .warnings()
-        .iter()
-        .map(|warning| warning.origin.to_string())
-        .collect();
-    assert_eq!(
-        lines,
-        [2, 3, 10].map(|line| format!("{LEGACY} line {line}"))
-    );
-}
-
-#[test]
-fn merged_maps_are_read_and_runaway_aliases_are_refused() {
-    let file = ConfigFile::parse(
-        YAML,
-        "base: &b {stateless: true, manage: true}\nweir: {manage: false, <<: *b}",
-    )
-    .unwrap();
-    assert_eq!(
-        (
-            &*file.keys()["weir.stateless"],
-            &*file.keys()["weir.manage"]
-        ),
-        ("true", "false")
-    );
-
-    let doubling: String = (1..40)
-        .map(|n| format!("k{n}: &k{n} [*k{0}, *k{0}]\n", n - 1))
-        .collect();
-    let error = ConfigFile::parse(YAML, &format!("k0: &k0 x\n{doubling}")).unwrap_err();
-    assert!(error.to_string().contains("expands to over"), "{error}");
-}
-
-#[test]
 fn updating_a_job_acts_on_every_spelling_and_drops_foreign_keys() {
     let mut stored =
         keys("restart-strategy=none job.autoscaler.utilization.target=0.5 weir.stateless=true");
@@ -466,48 +258,4 @@ fn updating_a_job_acts_on_every_spelling_and_drops_foreign_keys() {
         keys("restart-strategy.type=fixed-delay weir.stateless=true")
     );
     assert_eq!(warnings.len(), 1);
-}
-
-const PIECES: [&str; 24] = [
-    "\n",
-    "\n  ",
-    "\t",
-    ": ",
-    ":",
-    "=",
-    "#",
-    "- ",
-    "\"",
-    "'",
-    "[",
-    "]",
-    "{",
-    "}",
-    ", ",
-    "&a ",
-    "*a",
-    "é",
-    "1",
-    "restart-strategy",
-    "weir.rules.a",
-    "weir.clusters.a.url",
-    "job.autoscaler.excluded.periods",
-    "name",
-];
-
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn no_text_panics_and_no_legacy_file_is_refused(pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 0..16)) {
-        let text = pieces.concat();
-        prop_assert!(ConfigFile::parse(LEGACY, &text).is_ok());
-        let _ = (load(LEGACY, &text), load(YAML, &text), JobFile::parse(YAML, &text));
-    }
-
-    #[test]
-    fn a_written_duration_is_read_back(count in 0..100_000_u64, unit in prop::sample::select(&[1_u64, 1000, 60_000, 86_400_000][..])) {
-        let duration = Duration::from_millis(count * unit);
-        prop_assert_eq!(parse_duration(&format_duration(duration)), Ok(duration));
-    }
 }
