@@ -8,10 +8,10 @@ config:
 flink:
   jar: ../.tools/example.jar
   args: [
-    --rate, "0:100,15:600,85:100", # orders a second, from each second on
+    --rate, "0:100,5:600,70:100", # orders a second, from each second on
     --period, "240",
     --cost, "5",                   # milliseconds an order
-    --crash-after, "60",
+    --crash-after, "45",
   ]
   configuration:
     # Flink gives up at the first failure, so that the recovery shown is Weir's own.
