@@ -104,6 +104,10 @@ pub(super) enum Change {
         held_by: Blocker,
         restore_point: Option<String>,
     },
+    NotStarted {
+        held_by: Blocker,
+        restore_point: Option<String>,
+    },
     SubmissionRefused {
         error: String,
     },
@@ -225,6 +229,14 @@ impl fmt::Display for Change {
                     Kept(restore_point)
                 )
             }
+            Self::NotStarted {
+                held_by,
+                restore_point,
+            } => write!(
+                f,
+                "not started again, because {held_by}{}",
+                Kept(restore_point)
+            ),
             Self::SubmissionRefused { error } => write!(f, "Flink refused to start it: {error}"),
             Self::NameTaken { name, by } => write!(
                 f,

@@ -187,9 +187,7 @@ impl Job {
         } {
             Ok(restarts) => restarts,
             Err(held_by) => {
-                let cause = "the error before".to_owned();
-                let change = Change::NotRecovered {
-                    cause,
+                let change = Change::NotStarted {
                     held_by,
                     restore_point: self.restore.path(),
                 };

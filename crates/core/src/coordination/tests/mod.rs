@@ -1,0 +1,8 @@
+//! The fleet and the detector against a model of Flink, in virtual time.
+
+mod commands;
+mod identity;
+mod invariants;
+mod recovery;
+mod rescale;
+mod rig;
