@@ -5,14 +5,14 @@
 
 use std::collections::VecDeque;
 use std::io::{self, PipeReader, Read, Write};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{self, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Signal, getpgid, kill_process_group};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,8 +21,15 @@ use crate::os::{self, Moment};
 
 const STDERR_TAIL_BYTES: usize = 2048;
 
+/// With CONT, because a stopped process would sit out its grace.
+const TERMINATE: [Signal; 2] = [Signal::TERM, Signal::CONT];
+
 /// The grace of processes that a task leaves behind. Its end is reported only after them.
 const LEFTOVER_GRACE: Duration = Duration::from_secs(1);
+
+/// Finding processes that left the task's group means reading all of `/proc`. Most tasks have
+/// gone by this time, so stopping many of them does not read it once for each.
+const STRAYS_AFTER: Duration = Duration::from_millis(200);
 
 /// How long to wait for the last of standard error, should the worker's own be blocked.
 const STDERR_PATIENCE: Duration = Duration::from_secs(1);
@@ -45,6 +52,7 @@ pub(crate) async fn run(folder: &Path) -> anyhow::Result<()> {
     let task = os::helper("launch")
         .arg(folder)
         .arg(process::id().to_string())
+        .process_group(0)
         .stdin(Stdio::null())
         .stderr(task_stderr)
         .spawn()
@@ -58,10 +66,10 @@ pub(crate) async fn run(folder: &Path) -> anyhow::Result<()> {
 
     let mut status = None;
     let mut terminated = false;
-    let mut kill_at = None;
+    let (mut strays_at, mut kill_at) = (None, None);
     while os::reap(|pid, exit| status = status.or((pid == task).then_some(exit))) {
         if status.is_some() && !terminated && kill_at.is_none() {
-            terminate_descendants()?;
+            terminate_descendants(None)?;
             kill_at = Some(Moment::now() + LEFTOVER_GRACE);
         }
         tokio::select! {
@@ -72,9 +80,16 @@ pub(crate) async fn run(folder: &Path) -> anyhow::Result<()> {
             }
             _ = terminate.recv(), if !terminated && status.is_none() => {
                 terminated = true;
-                terminate_descendants()?;
+                for signal in TERMINATE {
+                    let _ = kill_process_group(task, signal);
+                }
+                strays_at = Some(Moment::now() + STRAYS_AFTER);
             }
             _ = child_exited.recv() => {}
+            () = os::reach(strays_at) => {
+                strays_at = None;
+                terminate_descendants(Some(task))?;
+            }
             () = os::reach(kill_at) => os::kill_descendants().await,
         }
     }
@@ -88,11 +103,12 @@ pub(crate) async fn run(folder: &Path) -> anyhow::Result<()> {
     Ok(watchdog.write_all(&serde_json::to_vec(&exit)?).await?)
 }
 
-fn terminate_descendants() -> io::Result<()> {
+/// Leaves out a group that has been told already: many programs take a second TERM as "quit now".
+fn terminate_descendants(told: Option<Pid>) -> io::Result<()> {
     for pid in os::descendants(|_| false)? {
-        os::signal(pid, Signal::TERM);
-        // A stopped process would sit out its grace.
-        os::signal(pid, Signal::CONT);
+        if getpgid(Some(pid)).ok() != told {
+            TERMINATE.into_iter().for_each(|it| os::signal(pid, it));
+        }
     }
     Ok(())
 }

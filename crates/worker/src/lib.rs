@@ -69,8 +69,10 @@ pub enum Helper {
 
 impl Helper {
     pub fn run(self) -> anyhow::Result<()> {
-        // Ctrl-C, Ctrl-Z and signals to a process group then reach one level alone.
-        rustix::process::setsid()?;
+        if !matches!(self, Self::Launch { .. }) {
+            // Ctrl-C, Ctrl-Z and signals to a process group then reach one level alone.
+            rustix::process::setsid()?;
+        }
         match self {
             Self::Watchdog => supervise(watchdog::run()),
             Self::Keeper { folder } => supervise(keeper::run(&folder)),

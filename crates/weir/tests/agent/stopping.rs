@@ -67,6 +67,16 @@ fn a_cancel_asks_first_and_is_never_taken_for_finishing() {
 }
 
 #[test]
+fn a_daemon_is_asked_to_stop_too() {
+    let script = Script::start();
+    let program = "(setsid sh -c 'echo $$ > daemon; exec sleep 600' &); sleep 600";
+    let task = script.deploy(shell(attempt("a", 1), program));
+    let daemon = script.pid("daemon");
+    script.insist(&cancelling(&task, 600_000), &task, has_ended);
+    assert!(!is_alive(daemon));
+}
+
+#[test]
 fn a_cancel_kills_the_whole_tree_and_no_other() {
     let script = Script::start();
     let tree = Tree::plant(&script);
