@@ -17,3 +17,4 @@ pub mod regions;
 pub mod restart;
 pub mod scaling;
 pub mod time;
+pub mod workers;
