@@ -118,7 +118,7 @@ impl VertexSpec {
     fn check(&self) -> Result<(), SpecError> {
         let id = self.id.as_str();
         if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
-            return Err(SpecError::BadId(printable(id).to_string()));
+            return Err(SpecError::BadId(printable(id)));
         }
         let bad_name = |name: &String| name.is_empty() || name.contains('=');
         if self.texts().any(|text| text.contains('\0')) || self.environment.keys().any(bad_name) {

@@ -19,6 +19,8 @@ pub(crate) enum Message {
     Stopped(StopCause),
 }
 
+type Key = (JobId, Attempt);
+
 pub(crate) struct Process {
     pub(crate) deploy: Deploy,
     /// When it will end by itself, and how.
@@ -30,11 +32,11 @@ pub(crate) struct Process {
 pub(crate) struct Agent {
     pub(crate) id: WorkerId,
     pub(crate) slots: u32,
-    pub(crate) running: BTreeMap<(JobId, Attempt), Process>,
+    pub(crate) running: BTreeMap<Key, Process>,
     /// It neither sends nor receives until then. Its watchdog still enforces the lease.
     pub(crate) cut_off_until: Time,
     pub(crate) dead: bool,
-    ended: BTreeMap<(JobId, Attempt), End>,
+    ended: BTreeMap<Key, End>,
     highest: BTreeMap<(JobId, VertexId, u32), u64>,
     epochs: BTreeMap<JobId, u64>,
     lease: Option<Time>,
@@ -65,7 +67,7 @@ impl Agent {
         }
     }
 
-    pub(crate) fn end(&mut self, key: &(JobId, Attempt), end: End) {
+    pub(crate) fn end(&mut self, key: &Key, end: End) {
         if self.running.remove(key).is_some() {
             self.ended.insert(key.clone(), end);
             self.has_news = true;
@@ -96,11 +98,11 @@ impl Agent {
     }
 
     /// Returns what it sends, and the attempts that have just finished.
-    pub(crate) fn tick(&mut self, now: Time) -> (Vec<(WorkerId, Message)>, Vec<(JobId, Attempt)>) {
+    pub(crate) fn tick(&mut self, now: Time) -> (Vec<(WorkerId, Message)>, Vec<Key>) {
         if !self.dead && self.lease.is_some_and(|lease| now >= lease) {
             self.expire();
         }
-        let due = |(key, process): (&(JobId, Attempt), &Process)| {
+        let due = |(key, process): (&Key, &Process)| {
             process
                 .fate
                 .clone()
@@ -133,7 +135,7 @@ impl Agent {
     }
 
     fn heartbeat(&self, early: bool) -> Heartbeat {
-        let report = |(job, attempt): &(JobId, Attempt), end, checkpoint| Report {
+        let report = |(job, attempt): &Key, end, checkpoint| Report {
             job: job.clone(),
             attempt: attempt.clone(),
             end,
@@ -220,7 +222,7 @@ impl Agent {
             .or_default()
     }
 
-    fn cancel(&mut self, key: (JobId, Attempt), now: Time) {
+    fn cancel(&mut self, key: Key, now: Time) {
         match self.running.get_mut(&key) {
             Some(Process {
                 fate: Some((_, End::Cancelled)),
@@ -239,7 +241,7 @@ impl Agent {
     /// A command of `[finish, MILLIS]` ends by itself, and leaves its partition on the worker.
     fn start(&mut self, job: &JobId, deploy: &Deploy, now: Time) -> bool {
         let attempt = &deploy.attempt;
-        let same_task = |(of, other): &(JobId, Attempt)| {
+        let same_task = |(of, other): &Key| {
             (of, &other.vertex, other.subtask) == (job, &attempt.vertex, attempt.subtask)
         };
         if self.lease.is_none_or(|lease| now >= lease)
