@@ -1,39 +1,58 @@
 //! Judges from observations what size a job should be. The rules are in [`weir_core::scaling`].
 
+mod archive;
+
 use std::collections::HashMap;
+use std::time::Duration;
 
 use prost::Message;
+use tonic::Status;
 use weir_chassis::judge::Judge;
+use weir_chassis::store::SeriesStore;
 use weir_chassis::trace::Traced;
-use weir_chassis::{Chassis, Service};
+use weir_chassis::{Chassis, Service, clock};
 use weir_core::config::{self, Keys};
-use weir_core::id::ClusterId;
+use weir_core::id::{ClusterId, JobId};
 use weir_core::observation::{JobObservation, Observation};
 use weir_core::planning::{Plan, Reception, Step};
 use weir_core::scaling::{JobView, Room, Settings};
 use weir_proto::v1::event::Kind;
+use weir_proto::v1::planner_request::Call;
 use weir_proto::{v1, wire};
 
+use crate::archive::Archive;
+
 const SERVICE: Service = Service::AutoscalerPlanner;
+const SWEEP_EVERY: Duration = Duration::from_hours(1);
 
 pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
     let store = chassis.open_store(SERVICE)?;
+    let folder = chassis.folder(SERVICE).join("series");
+    let series = SeriesStore::open(&folder).inspect_err(|error| {
+        tracing::warn!(?folder, %error, "cannot keep the jobs' series; delete the folder to start them afresh");
+    });
+    let series = series.ok();
     let plan = || async {
         let judge = Judge::open(&chassis.bus, &store, SERVICE).await?;
         let mut planner = Planner {
             judge,
+            archive: Archive::new(series.clone()),
             rooms: HashMap::new(),
             settings: HashMap::new(),
         };
         let mut calls = chassis.bus.calls(SERVICE).await?;
+        let mut sweep = clock::every(SWEEP_EVERY);
         chassis.health.serving(SERVICE);
         loop {
             tokio::select! {
                 biased;
                 call = calls.next() => {
                     let (request, caller) = call?;
-                    caller.answer(Ok(planner.assessments(&request.value).encode_to_vec())).await;
+                    caller.answer(planner.answer(request.value)).await;
                 }
+                _ = sweep.tick() => if let Err(error) = planner.archive.sweep(&planner.judge.jobs).await {
+                    tracing::warn!(%error, "cannot drop the series of forgotten jobs");
+                },
                 observation = planner.judge.next() => planner.observe(observation?).await?,
             }
         }
@@ -44,6 +63,7 @@ pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
 
 struct Planner {
     judge: Judge<Plan>,
+    archive: Archive,
     /// The free slots of each cluster that answered its last poll.
     rooms: HashMap<ClusterId, Room>,
     /// Most jobs have the same few settings, which need not be parsed at each poll.
@@ -105,7 +125,11 @@ impl Planner {
         };
         let id = id.clone();
         let plan = self.judge.records.entry(id.clone()).or_default();
-        let verdict = match plan.step(&view, reception, seen.at) {
+        let step = plan.step(&view, reception, seen.at);
+        if let Some((at, assessment)) = plan.latest() {
+            self.archive.record(&id, &view, assessment, at);
+        }
+        let verdict = match step {
             Step::Rest => return Ok(()),
             Step::Learn => return self.judge.commit(&id).await,
             Step::Hold => None,
@@ -120,6 +144,28 @@ impl Planner {
             .map(|(_, assessment)| assessment.reason.clone())
             .unwrap_or_default();
         self.judge.decide(&id, &reason, verdict, parent).await
+    }
+
+    fn answer(&self, request: v1::PlannerRequest) -> Result<Vec<u8>, Status> {
+        match request.call {
+            Some(Call::Assessments(request)) => Ok(self.assessments(&request).encode_to_vec()),
+            Some(Call::GetSeries(request)) => Ok(self.series(request)?.encode_to_vec()),
+            None => Err(Status::unimplemented(
+                "the autoscaler-planner does not know this call; is it older than the gateway?",
+            )),
+        }
+    }
+
+    fn series(&self, request: v1::GetSeriesRequest) -> Result<v1::GetSeriesResponse, Status> {
+        let span = (request.span.map_or(Ok(Duration::MAX), wire::duration))
+            .map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let id = JobId::from(request.job);
+        let series = (self.archive.read(&id, span, clock::now()))
+            .map_err(|error| Status::internal(format!("cannot read the job's series: {error}")))?;
+        Ok(v1::GetSeriesResponse {
+            job: None,
+            series: Some(series.into()),
+        })
     }
 
     fn assessments(&self, request: &v1::AssessmentsRequest) -> v1::AssessmentsResponse {

@@ -16,5 +16,6 @@ pub mod reason;
 pub mod regions;
 pub mod restart;
 pub mod scaling;
+pub mod series;
 pub mod time;
 pub mod workers;

@@ -14,6 +14,7 @@ use weir_core::id::JobId;
 use weir_proto::v1;
 use weir_proto::v1::control_service_server::ControlService;
 use weir_proto::v1::coordinator_request::Call;
+use weir_proto::v1::planner_request;
 
 use crate::{SERVICE, upload};
 
@@ -57,6 +58,16 @@ impl Control {
             .map(Response::new)
     }
 
+    async fn ask_planner<Out: Message + Default>(
+        &self,
+        call: planner_request::Call,
+    ) -> Result<Out, Status> {
+        let request = v1::PlannerRequest { call: Some(call) };
+        (self.bus)
+            .call(Service::AutoscalerPlanner, &request, PLANNER_TIMEOUT)
+            .await
+    }
+
     /// Adds the planner's assessments to the jobs that have a run, or a warning.
     async fn assess(&self, jobs: &mut [v1::Job], with_vertices: bool, warnings: &mut Vec<String>) {
         let live: Vec<_> = jobs
@@ -67,15 +78,11 @@ impl Control {
         if live.is_empty() {
             return;
         }
-        let request = v1::AssessmentsRequest {
+        let call = planner_request::Call::Assessments(v1::AssessmentsRequest {
             jobs: live,
             with_vertices,
-        };
-        match self
-            .bus
-            .call::<v1::AssessmentsResponse>(Service::AutoscalerPlanner, &request, PLANNER_TIMEOUT)
-            .await
-        {
+        });
+        match self.ask_planner::<v1::AssessmentsResponse>(call).await {
             Ok(mut response) => jobs
                 .iter_mut()
                 .for_each(|job| job.assessment = response.assessments.remove(&job.id)),
@@ -125,6 +132,24 @@ impl ControlService for Control {
         request: Request<v1::GetHistoryRequest>,
     ) -> Reply<v1::GetHistoryResponse> {
         self.relay(request, Call::GetHistory).await
+    }
+
+    async fn get_series(
+        &self,
+        request: Request<v1::GetSeriesRequest>,
+    ) -> Reply<v1::GetSeriesResponse> {
+        let span = request.get_ref().span;
+        let request = request.map(|request| v1::GetJobRequest { job: request.job });
+        let found: v1::GetJobResponse = self.relay(request, Call::GetJob).await?.into_inner();
+        let job = found.job.unwrap_or_default();
+        let call = planner_request::Call::GetSeries(v1::GetSeriesRequest {
+            job: job.id.clone(),
+            span,
+        });
+        Ok(Response::new(v1::GetSeriesResponse {
+            job: Some(job),
+            ..self.ask_planner(call).await?
+        }))
     }
 
     async fn watch_events(

@@ -9,6 +9,7 @@ mod job;
 mod observation;
 mod reason;
 mod restart;
+mod series;
 pub mod wire;
 
 /// The package `weir.v1`.

@@ -1,0 +1,77 @@
+//! Keeps each job's series. Trouble with it is logged, and never holds up a decision.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use weir_chassis::mirror::Mirror;
+use weir_chassis::store::SeriesStore;
+use weir_core::id::JobId;
+use weir_core::scaling::{Assessment, JobView};
+use weir_core::series::{Chunks, Recorder, Series};
+use weir_core::time::Time;
+
+pub(crate) struct Archive {
+    /// Without one, a series is only the last few minutes.
+    store: Option<SeriesStore>,
+    recorders: HashMap<JobId, Recorder>,
+}
+
+impl Archive {
+    pub(crate) fn new(store: Option<SeriesStore>) -> Self {
+        Self {
+            store,
+            recorders: HashMap::new(),
+        }
+    }
+
+    pub(crate) fn record(&mut self, id: &JobId, job: &JobView, found: &Assessment, now: Time) {
+        let turn = self.recorders.len();
+        let recorder = (self.recorders.entry(id.clone())).or_insert_with(|| Recorder::new(turn));
+        if let Some(store) = self.store.as_ref().filter(|_| recorder.is_due(now)) {
+            save(store, id, recorder);
+        }
+        recorder.record(job, found, now);
+    }
+
+    pub(crate) fn read(&self, id: &JobId, span: Duration, now: Time) -> anyhow::Result<Series> {
+        let mut chunks = match &self.store {
+            Some(store) => store.load_all(id)?,
+            None => Chunks::new(),
+        };
+        if let Some(recorder) = self.recorders.get(id) {
+            recorder.merge_into(&mut chunks);
+        }
+        Ok(Series::read(&chunks, span, now))
+    }
+
+    /// Drops the series of the jobs that the coordinator has forgotten.
+    pub(crate) async fn sweep(&mut self, jobs: &Mirror) -> anyhow::Result<()> {
+        for gone in jobs.forgotten(self.recorders.keys()) {
+            self.recorders.remove(&gone);
+        }
+        let Some(store) = self.store.clone() else {
+            return Ok(());
+        };
+        let listed = store.clone();
+        let stored = tokio::task::spawn_blocking(move || listed.jobs()).await??;
+        let forgotten = jobs.forgotten(stored.iter());
+        tokio::task::spawn_blocking(move || forgotten.iter().try_for_each(|id| store.remove(id)))
+            .await?
+    }
+}
+
+impl Drop for Archive {
+    fn drop(&mut self) {
+        if let Some(store) = &self.store {
+            for (id, recorder) in &mut self.recorders {
+                save(store, id, recorder);
+            }
+        }
+    }
+}
+
+fn save(store: &SeriesStore, id: &JobId, recorder: &mut Recorder) {
+    if let Err(error) = store.update(id, recorder.places(), |chunks| recorder.take(chunks)) {
+        tracing::warn!(job = id.as_str(), %error, "cannot save a job's series");
+    }
+}
