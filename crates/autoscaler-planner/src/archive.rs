@@ -44,8 +44,9 @@ impl Archive {
         Ok(Series::read(&chunks, span, now))
     }
 
-    /// Drops the series of the jobs that the coordinator has forgotten.
-    pub(crate) async fn sweep(&mut self, jobs: &Mirror) -> anyhow::Result<()> {
+    /// Drops the series of the jobs that the coordinator has forgotten. A `Mirror` is not
+    /// `Sync`, so only an exclusive borrow of it can be held across a wait.
+    pub(crate) async fn sweep(&mut self, jobs: &mut Mirror) -> anyhow::Result<()> {
         for gone in jobs.forgotten(self.recorders.keys()) {
             self.recorders.remove(&gone);
         }

@@ -50,7 +50,7 @@ pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
                     let (request, caller) = call?;
                     caller.answer(planner.answer(request.value)).await;
                 }
-                _ = sweep.tick() => if let Err(error) = planner.archive.sweep(&planner.judge.jobs).await {
+                _ = sweep.tick() => if let Err(error) = planner.archive.sweep(&mut planner.judge.jobs).await {
                     tracing::warn!(%error, "cannot drop the series of forgotten jobs");
                 },
                 observation = planner.judge.next() => planner.observe(observation?).await?,
