@@ -22,7 +22,7 @@ test: test-tools
 
 test-tools:
 	@for version in $(FLINK_VERSIONS); do scripts/get flink $$version >/dev/null || exit; done
-	@for tool in example-jar nats-server grpcurl; do scripts/get $$tool >/dev/null || exit; done
+	@for tool in example-jar kafka kafka-example-jar nats-server grpcurl; do scripts/get $$tool >/dev/null || exit; done
 
 lint:
 	cargo fmt --all --check

@@ -2,6 +2,7 @@
 
 pub mod example;
 pub mod flink;
+pub mod kafka;
 pub mod nats;
 pub mod process;
 pub mod tools;

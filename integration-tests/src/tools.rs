@@ -21,6 +21,19 @@ pub fn grpcurl() -> PathBuf {
     get(&["grpcurl"])
 }
 
+pub fn java() -> PathBuf {
+    get(&["java"])
+}
+
+/// A folder of jars.
+pub fn kafka() -> PathBuf {
+    get(&["kafka"])
+}
+
+pub fn kafka_example_jar() -> PathBuf {
+    get(&["kafka-example-jar"])
+}
+
 pub fn nats_server() -> PathBuf {
     get(&["nats-server"])
 }
