@@ -11,6 +11,11 @@ use weir_core::time::Time;
 
 use crate::metrics::figure;
 
+use crate::trace::short_line;
+
+/// A chain of SQL operators is named after all of them, which can take kilobytes.
+const LONGEST_NAME: usize = 100;
+
 /// How far two readings of a task's clock may disagree: its timers are not read together.
 pub(crate) const CLOCK_SLACK_MS: f64 = 1000.0;
 
@@ -134,7 +139,7 @@ impl JobDetails {
             let inputs = inputs.get(&vertex.id)?;
             Some(Vertex {
                 id: vertex.id.clone(),
-                name: vertex.name.clone(),
+                name: short_line(&vertex.name, LONGEST_NAME),
                 max_parallelism: u32::try_from(vertex.max_parallelism).ok()?,
                 partitions: None,
                 // Flink 1.18 does not name the groups, and by default there is one.

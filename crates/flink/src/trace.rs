@@ -21,8 +21,13 @@ pub(crate) fn innermost_cause(trace: &str) -> String {
     while let Some(inner) = WRAPPERS.iter().find_map(|class| line.strip_prefix(class)) {
         line = inner;
     }
-    let mut printable = line.chars().map(|c| if c.is_control() { ' ' } else { c });
-    let mut short: String = printable.by_ref().take(LONGEST_LINE).collect();
+    short_line(line, LONGEST_LINE)
+}
+
+/// Text from a job on one line of at most `longest` characters.
+pub(crate) fn short_line(text: &str, longest: usize) -> String {
+    let mut printable = text.chars().map(|c| if c.is_control() { ' ' } else { c });
+    let mut short: String = printable.by_ref().take(longest).collect();
     if printable.next().is_some() {
         short.push('…');
     }
