@@ -1,6 +1,7 @@
 //! Judges from observations what size a job should be. The rules are in [`weir_core::scaling`].
 
 mod archive;
+mod census;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use prost::Message;
 use tonic::Status;
 use weir_chassis::judge::Judge;
+use weir_chassis::metrics::Board;
 use weir_chassis::store::SeriesStore;
 use weir_chassis::trace::Traced;
 use weir_chassis::{Chassis, Service, clock};
@@ -41,6 +43,7 @@ pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
             settings: HashMap::new(),
         };
         let mut calls = chassis.bus.calls(SERVICE).await?;
+        let (mut counting, gauges) = (clock::every(census::EVERY), Board::default());
         let mut sweep = clock::every(SWEEP_EVERY);
         chassis.health.serving(SERVICE);
         loop {
@@ -53,6 +56,7 @@ pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
                 _ = sweep.tick() => if let Err(error) = planner.archive.sweep(&mut planner.judge.jobs).await {
                     tracing::warn!(%error, "cannot drop the series of forgotten jobs");
                 },
+                _ = counting.tick() => gauges.show(census::take(&planner.judge)),
                 observation = planner.judge.next() => planner.observe(observation?).await?,
             }
         }

@@ -1,6 +1,7 @@
 //! Whether the services of this process are doing their work.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
@@ -11,6 +12,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::Service;
+use crate::metrics::{self, Board, Gauge};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Standing {
@@ -21,23 +23,32 @@ pub(crate) enum Standing {
 }
 
 #[derive(Clone)]
-pub struct Health(watch::Sender<BTreeMap<Service, Standing>>);
+pub struct Health(watch::Sender<BTreeMap<Service, Standing>>, Arc<Board>);
 
 impl Health {
     pub fn new(services: &[Service]) -> Self {
-        Self(watch::Sender::new(
-            services
-                .iter()
-                .map(|&service| (service, Standing::Starting))
-                .collect(),
-        ))
+        let health = Self(watch::Sender::default(), Arc::default());
+        for &service in services {
+            health.set(service, Standing::Starting);
+        }
+        health
     }
 
     /// Returns the standing before.
     pub(crate) fn set(&self, service: Service, standing: Standing) -> Option<Standing> {
         let mut before = None;
-        self.0
-            .send_modify(|services| before = services.insert(service, standing));
+        self.0.send_modify(|services| {
+            before = services.insert(service, standing);
+            let active = |(service, standing): (&Service, &Standing)| {
+                Gauge::ServiceActive.at(
+                    *standing == Standing::Serving,
+                    &[("service", service.name())],
+                )
+            };
+            self.1.show(services.iter().map(active));
+        });
+        let interrupted = before == Some(Standing::Serving) && standing != Standing::Serving;
+        metrics::INTERRUPTIONS.add(interrupted.into(), &[("service", service.name())]);
         before
     }
 
@@ -56,7 +67,7 @@ impl Health {
         let _ = self.0.subscribe().wait_for(all_serving).await;
     }
 
-    /// Serves `/healthz`, which answers while the process runs, and `/readyz`.
+    /// Serves `/healthz`, which answers while the process runs, `/readyz` and `/metrics`.
     pub async fn serve(
         self,
         listener: TcpListener,
@@ -65,6 +76,7 @@ impl Health {
         let routes = Router::new()
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(readiness))
+            .route("/metrics", get(async || metrics::exposition()))
             .with_state(self);
         Ok(shutdown
             .run_until_cancelled(axum::serve(listener, routes).into_future())

@@ -69,11 +69,17 @@ impl<State: Serialize + DeserializeOwned> Judge<State> {
         verdict: Option<Kind>,
         parent: Option<&str>,
     ) -> anyhow::Result<()> {
-        let traceparent = trace::decision(self.service, job, reason, parent);
+        // The span of a poll is exported only if a verdict follows from it.
+        let is_verdict = verdict.is_some();
+        let traceparent = trace::decision(self.service, job, reason, parent.filter(|_| is_verdict));
         let event = verdict
             .map(|kind| events::event(job, 0, clock::now(), reason, kind, traceparent.as_deref()));
-        let outbox = event.map(|event| self.bus.outgoing(&event, traceparent));
-        self.commit_with(job, outbox.into_iter().collect()).await
+        let outbox = event.map(|event| self.bus.outgoing(&event, traceparent.clone()));
+        self.commit_with(job, outbox.into_iter().collect()).await?;
+        if is_verdict {
+            trace::made(self.service, job, reason, traceparent.as_deref());
+        }
+        Ok(())
     }
 
     pub async fn commit(&mut self, job: &JobId) -> anyhow::Result<()> {

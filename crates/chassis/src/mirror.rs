@@ -68,6 +68,10 @@ impl Mirror {
         self.jobs.get(id)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (&JobId, &v1::Job)> {
+        self.jobs.iter()
+    }
+
     /// The job whose current run this is.
     pub fn job_of_run(&self, cluster: &ClusterId, run: &FlinkJobId) -> Option<(&JobId, &v1::Job)> {
         self.jobs

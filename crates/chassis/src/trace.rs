@@ -10,7 +10,7 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use weir_core::id::JobId;
 use weir_core::reason::Reason;
 
-use crate::Service;
+use crate::{Service, metrics};
 
 pub const HEADER: &str = "traceparent";
 
@@ -72,6 +72,19 @@ pub fn decision(
         );
     }
     parent_in(&span)
+}
+
+/// Logs and counts a decision that has been committed.
+pub fn made(service: Service, job: &JobId, reason: &Reason, traceparent: Option<&str>) {
+    let (service, code) = (service.name(), reason.code.as_str());
+    metrics::DECISIONS.add(1, &[("service", service), ("code", code)]);
+    tracing::info!(
+        service,
+        job = job.as_str(),
+        code,
+        reason = reason.text,
+        trace_id = traceparent.and_then(id_of)
+    );
 }
 
 /// The `traceparent` that makes another span a child of this one. Absent unless traces are exported.

@@ -1,15 +1,15 @@
 //! `ControlService`: the coordinator answers most calls, and the planner adds its assessments.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use prost::{Message, Name};
-use tonic::{Request, Response, Status, Streaming};
-use tracing::Instrument;
+use tonic::{Code, Request, Response, Status, Streaming};
+use tracing::{Instrument, Span};
 use weir_chassis::bus::Bus;
-use weir_chassis::{Service, trace};
+use weir_chassis::{Service, metrics, trace};
 use weir_core::id::JobId;
 use weir_proto::v1;
 use weir_proto::v1::control_service_server::ControlService;
@@ -43,7 +43,14 @@ impl Control {
             .metadata()
             .get(trace::HEADER)
             .and_then(|parent| parent.to_str().ok());
-        let span = trace::span(SERVICE, In::NAME.trim_end_matches("Request"), parent);
+        let method = In::NAME.trim_end_matches("Request");
+        // Dashboards and scripts read all day, which is not worth a trace unless they ask for one.
+        let reads = method.starts_with("Get") || method.starts_with("List");
+        let span = if reads && parent.is_none() {
+            Span::none()
+        } else {
+            trace::span(SERVICE, method, parent)
+        };
         let call = as_call(request.into_inner());
         let timeout = if matches!(call, Call::SubmitJob(_)) {
             SUBMIT_TIMEOUT
@@ -51,11 +58,18 @@ impl Control {
             CALL_TIMEOUT
         };
         let request = v1::CoordinatorRequest { call: Some(call) };
-        self.bus
+        let start = Instant::now();
+        let answer = self
+            .bus
             .call(Service::RestartCoordinator, &request, timeout)
             .instrument(span)
-            .await
-            .map(Response::new)
+            .await;
+        let code = format!(
+            "{:?}",
+            answer.as_ref().map_or_else(Status::code, |_| Code::Ok)
+        );
+        metrics::API_CALLS.since(start, &[("method", method), ("code", &code)]);
+        answer.map(Response::new)
     }
 
     async fn ask_planner<Out: Message + Default>(

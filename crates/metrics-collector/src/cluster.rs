@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 use weir_chassis::bus::Bus;
+use weir_chassis::metrics::{self, Board, Gauge};
 use weir_chassis::mirror::Mirror;
 use weir_chassis::{clock, trace};
 use weir_core::id::{ClusterId, FlinkJobId};
-use weir_core::observation::{ClusterObservation, ListedJob, Observation};
+use weir_core::observation::{ClusterObservation, ClusterView, ListedJob, Observation};
 use weir_core::time::Time;
 use weir_flink::{Client, JobWatcher};
 
@@ -24,6 +26,7 @@ pub(crate) struct ClusterPoller {
     client: Client,
     bus: Bus,
     permits: Arc<Semaphore>,
+    gauges: Arc<Board>,
     listing: bool,
     /// So that an outage takes one line in the log, and not one a poll.
     down: bool,
@@ -50,6 +53,7 @@ impl ClusterPoller {
             client: client.clone(),
             bus: bus.clone(),
             permits: Arc::new(Semaphore::new(POLLS_AT_ONCE)),
+            gauges: Arc::default(),
             listing: false,
             down: false,
             watchers: HashMap::new(),
@@ -62,9 +66,11 @@ impl ClusterPoller {
             return;
         }
         let (cluster, client, bus) = (self.id.clone(), self.client.clone(), self.bus.clone());
+        let gauges = self.gauges.clone();
         let list = async move {
             let at = clock::now();
             let answer = client.cluster().await.map_err(|error| error.to_string());
+            gauges.show(levels(&cluster, answer.as_ref().ok()));
             let jobs = answer.clone().map(|view| view.jobs);
             publish(
                 &bus,
@@ -134,7 +140,16 @@ impl ClusterPoller {
         async move {
             let _permit = permits.acquire().await;
             let observe = async {
-                match watcher.observe(&client, clock::now()).await {
+                let start = Instant::now();
+                let seen = watcher.observe(&client, clock::now()).await;
+                metrics::POLLS.since(
+                    start,
+                    &[
+                        ("cluster", cluster.as_str()),
+                        ("outcome", metrics::outcome(&seen)),
+                    ],
+                );
+                match seen {
                     Ok(seen) => publish(&bus, Observation::Job(Box::new(seen))).await,
                     Err(error) => {
                         tracing::debug!(cluster = cluster.as_str(), run = key.0.as_str(), %error, "cannot poll a job")
@@ -164,6 +179,19 @@ impl ClusterPoller {
         }
         self.down = error.is_some();
     }
+}
+
+fn levels(cluster: &ClusterId, view: Option<&ClusterView>) -> Vec<metrics::Level> {
+    let labels = [("cluster", cluster.as_str())];
+    let slots = view.into_iter().flat_map(|view| {
+        [
+            Gauge::ClusterSlots.at(view.slots_total, &labels),
+            Gauge::ClusterSlotsFree.at(view.slots_free, &labels),
+        ]
+    });
+    slots
+        .chain([Gauge::ClusterUp.at(view.is_some(), &labels)])
+        .collect()
 }
 
 async fn publish(bus: &Bus, observation: Observation) {

@@ -34,10 +34,12 @@ pub async fn run(chassis: Chassis, config: Arc<WeirConfig>) -> anyhow::Result<()
         let (mut listings, mut polls) = (JoinSet::new(), JoinSet::new());
         let mut cycle = clock::every(config.poll_interval);
         cycle.reset_immediately();
+        let mut exporting = std::pin::pin!(chassis.bus.export_polls_that_matter());
         chassis.health.serving(SERVICE);
         loop {
             tokio::select! {
                 followed = mirror.follow() => followed?,
+                exported = &mut exporting => return exported,
                 _ = cycle.tick() => pollers.values_mut().for_each(|poller| poller.list(&mut listings)),
                 Some(listing) = listings.join_next() => {
                     let listing = listing?;

@@ -1,18 +1,19 @@
 //! The loop: decide, commit, act, acknowledge.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 use tonic::Status;
+use tracing::Span;
 use weir_chassis::bus::Bus;
 use weir_chassis::calls::Caller;
-use weir_chassis::clock;
 use weir_chassis::events::{self, Delivery};
 use weir_chassis::health::Health;
 use weir_chassis::ledger::{Commit, Ledger};
 use weir_chassis::store::Store;
 use weir_chassis::trace::{self, Traced};
+use weir_chassis::{clock, metrics};
 use weir_core::config::WeirConfig;
 use weir_core::coordination::{Answer, Entry, Fleet, Job, Moment};
 use weir_core::id::JobId;
@@ -135,10 +136,14 @@ impl Coordinator {
             updates.push(self.update_of(&id));
             news.extend(entries.into_iter().map(|entry| (id.clone(), entry)));
         }
+        let (start, any) = (Instant::now(), !commits.is_empty());
         self.ledger.commit(commits).await?;
+        if any {
+            metrics::COMMITS.since(start, &[]);
+        }
         self.bus.announce(updates).await?;
         for (id, entry) in news {
-            tracing::info!(job = id.as_str(), state = %entry.state, reason = entry.reason.text);
+            trace::made(SERVICE, &id, &entry.reason, entry.trace.as_deref());
             if entry.trace.is_some() {
                 trace::decision(SERVICE, &id, &entry.reason, entry.trace.as_deref());
             }
@@ -225,7 +230,9 @@ impl Coordinator {
         request: Traced<v1::CoordinatorRequest>,
         caller: Caller,
     ) -> anyhow::Result<()> {
-        let span = trace::span(SERVICE, "answer_call", request.parent.as_deref());
+        let span = request.parent.as_deref().map_or_else(Span::none, |parent| {
+            trace::span(SERVICE, "answer_call", Some(parent))
+        });
         let outcome = api::answer(
             &mut self.fleet,
             request.value,

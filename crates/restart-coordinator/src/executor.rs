@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use tracing::Instrument;
-use weir_chassis::trace;
+use weir_chassis::{metrics, trace};
 use weir_core::config::WeirConfig;
 use weir_core::coordination::{Answer, Call, Order, Submission};
 use weir_core::id::ClusterId;
@@ -78,6 +78,14 @@ impl Executor {
                 Ok(found.map_or_else(|error| Answer::Refused(format!("{error:#}")), Answer::Found))
             }
         };
+        let cluster = order.job.cluster();
+        metrics::FLINK_CALLS.add(
+            1,
+            &[
+                ("cluster", cluster.as_str()),
+                ("outcome", metrics::outcome(&outcome)),
+            ],
+        );
         outcome.unwrap_or_else(|error| match error {
             Error::Rejected(cause) => Answer::Refused(cause),
             Error::NotAdaptive => Answer::Refused(error.to_string()),
