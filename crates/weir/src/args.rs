@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::client::watch::{Plain, Watched};
 use crate::client::{self, JobArg, steer};
 use crate::output::Format;
 use crate::{offline, server};
@@ -48,11 +49,11 @@ pub(crate) enum Command {
     /// Start a job from its file
     Submit(client::submit::Args),
     /// List the jobs
-    Jobs,
+    Jobs(Watched<Plain>),
     /// Show how a job stands, what Weir would do about it, and why
-    Explain(JobArg),
+    Explain(Watched<JobArg>),
     /// Show what Weir did about a job
-    History(JobArg),
+    History(Watched<JobArg>),
     /// Show the decisions of all services
     Events(client::events::Args),
     /// Let Weir act on a job
@@ -73,6 +74,10 @@ pub(crate) enum Command {
     WhatIf(WhatIfCommand),
     /// Run the autoscaler on observations from standard input, one JSON object a line
     Plan(crate::config_args::ConfigArgs),
+    /// Print a shell's completions
+    Completions(crate::manual::CompletionsArgs),
+    /// Print the manual page
+    Man(crate::manual::ManArgs),
 }
 
 #[derive(Subcommand)]

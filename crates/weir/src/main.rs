@@ -4,8 +4,10 @@ mod args;
 mod client;
 mod config_args;
 mod data_dir;
+mod manual;
 mod offline;
 mod output;
+mod progress;
 mod server;
 mod text_file;
 mod worker;
@@ -33,9 +35,9 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Worker(args) => worker::run(args, global),
         Command::Supervise(helper) => helper.run(),
         Command::Submit(args) => submit::run(args, global),
-        Command::Jobs => with_api(global, jobs::run),
-        Command::Explain(args) => with_api(global, async |api| explain::run(api, args).await),
-        Command::History(args) => with_api(global, async |api| events::history(api, args).await),
+        Command::Jobs(args) => args.run(global, async |api, _| jobs::run(api).await),
+        Command::Explain(args) => args.run(global, explain::run),
+        Command::History(args) => args.run(global, events::history),
         Command::Events(args) => with_api(global, async |api| events::events(api, args).await),
         Command::Manage(args) => with_api(global, async |api| {
             steer::set_mode(api, args, Mode::Managed).await
@@ -46,6 +48,8 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Rescale(args) => with_api(global, async |api| steer::rescale(api, args).await),
         Command::Restart(args) => with_api(global, async |api| steer::restart(api, args).await),
         Command::Cancel(args) => with_api(global, async |api| steer::cancel(api, args).await),
+        Command::Completions(args) => manual::completions(&args),
+        Command::Man(args) => manual::man(&args),
         Command::Plan(args) => offline::plan::run(&args),
         Command::WhatIf(WhatIfCommand::Restart(args)) => {
             offline::what_if_restart::run(args, global.output)

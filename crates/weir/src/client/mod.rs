@@ -8,11 +8,12 @@ pub(crate) mod jobs;
 mod json;
 pub(crate) mod steer;
 pub(crate) mod submit;
+pub(crate) mod watch;
 mod wording;
 
 pub(crate) use connection::{Api, credentials, url, with_api};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct JobArg {
     /// The job's name, its id (CLUSTER/NAME) or its Flink job id
     pub(crate) job: String,

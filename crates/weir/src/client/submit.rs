@@ -13,7 +13,7 @@ use weir_proto::v1;
 use super::steer::{StartFromArgs, report};
 use super::{Api, with_api, wording};
 use crate::args::Global;
-use crate::{output, text_file};
+use crate::{output, progress, text_file};
 
 const CHUNK_BYTES: usize = 512 << 10;
 /// How long to wait for Flink to take or refuse the job. Weir goes on trying after that.
@@ -105,10 +105,12 @@ async fn upload(api: &mut Api, path: &Path) -> anyhow::Result<String> {
         MAX_JAR_BYTES >> 20
     );
     let file = tokio::fs::File::open(path).await.with_context(unreadable)?;
+    let sent = progress::bytes("uploading the jar", metadata.len());
     // A request stream cannot fail, so an error ends it early and is reported from the side.
     let (failed, mut failure) = tokio::sync::mpsc::unbounded_channel();
     let chunks = ReaderStream::with_capacity(file, CHUNK_BYTES).filter_map(move |chunk| {
         let chunk = chunk.map_err(|error| failed.send(error)).ok();
+        sent.inc(chunk.as_ref().map_or(0, |chunk| chunk.len() as u64));
         std::future::ready(chunk.map(|chunk| v1::UploadJarRequest {
             chunk: chunk.into(),
         }))
@@ -127,6 +129,7 @@ async fn upload(api: &mut Api, path: &Path) -> anyhow::Result<String> {
 
 async fn taken_or_refused(api: &mut Api, mut job: v1::Job) -> anyhow::Result<v1::Job> {
     let deadline = Instant::now() + WAIT_FOR_FLINK;
+    let waiting = progress::spinner("waiting for the job to start");
     while job.state() == v1::JobState::Submitting && Instant::now() < deadline {
         sleep(ASK_EVERY).await;
         job = api
@@ -137,6 +140,7 @@ async fn taken_or_refused(api: &mut Api, mut job: v1::Job) -> anyhow::Result<v1:
             .job
             .unwrap_or_default();
     }
+    drop(waiting);
     if matches!(
         job.state(),
         v1::JobState::Submitting | v1::JobState::Unreachable
