@@ -1,5 +1,6 @@
 //! Tests of the weir binary against real NATS and real Flink.
 
+pub mod certificates;
 pub mod example;
 pub mod flink;
 pub mod kafka;

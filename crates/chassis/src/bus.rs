@@ -3,16 +3,15 @@
 use std::time::Duration;
 
 use anyhow::Context as _;
+use async_nats::jetstream;
 use async_nats::jetstream::consumer::{DeliverPolicy, pull};
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, StorageType};
-use async_nats::{ConnectOptions, jetstream};
 use futures::StreamExt;
-use percent_encoding::percent_decode_str;
-use url::Url;
 
-use crate::lease;
+pub use crate::nats::Nats;
 use crate::subject::Subjects;
+use crate::{lease, nats};
 
 const EVENTS_MAX_AGE: Duration = Duration::from_hours(7 * 24);
 const EVENTS_MAX_BYTES: i64 = 256 << 20;
@@ -50,31 +49,16 @@ pub struct Bus {
     pub(crate) client: async_nats::Client,
     pub(crate) jetstream: jetstream::Context,
     pub(crate) subjects: Subjects,
+    pub(crate) replicas: usize,
 }
 
 impl Bus {
-    /// Connects to `nats://[user:password@ or token@]host:port`, and from then on reconnects by
-    /// itself.
-    pub async fn connect(url: &Url, namespace: &str) -> anyhow::Result<Self> {
-        let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let options = match (url.username(), url.password()) {
-            ("", None) => ConnectOptions::new(),
-            (token, None) => ConnectOptions::with_token(decoded(token)),
-            (user, Some(password)) => {
-                ConnectOptions::with_user_and_password(decoded(user), decoded(password))
-            }
-        };
-        let address = &url[url::Position::BeforeHost..url::Position::AfterPort];
-        let client = options
-            .name("weir")
-            .reconnect_delay_callback(|attempts| {
-                Duration::from_millis(100) * attempts.min(10) as u32
-            })
-            .connect(format!("{}://{address}", url.scheme()))
-            .await
-            .with_context(|| format!("cannot connect to NATS at {address}"))?;
+    /// Connects, and from then on reconnects by itself.
+    pub async fn connect(nats: &Nats, namespace: &str) -> anyhow::Result<Self> {
+        let client = nats.connect().await?;
         Ok(Self {
             jetstream: jetstream::new(client.clone()),
+            replicas: nats::replicas(nats.replicas, &client.server_info())?,
             client,
             subjects: Subjects::new(namespace),
         })
@@ -105,6 +89,7 @@ impl Bus {
         let named = stream::Config {
             name: self.subjects.stream(stream.kind()),
             subjects: vec![self.subjects.under(stream.kind(), ">")],
+            num_replicas: self.replicas,
             ..Default::default()
         };
         match stream {

@@ -13,6 +13,17 @@ use crate::Service;
 use crate::bus::{Bus, decode};
 use crate::trace::{self, Traced};
 
+const ASKED_BY: &str = "Weir-Asked-By";
+
+tokio::task_local! {
+    static ASKER: String;
+}
+
+/// Runs `work`, and has every call that it relays say who asked.
+pub async fn on_behalf_of<T>(asker: &str, work: impl Future<Output = T>) -> T {
+    ASKER.scope(asker.to_owned(), work).await
+}
+
 impl Bus {
     /// Calls the active instance of `service`, within the current trace.
     pub async fn call<Response: Message + Default>(
@@ -27,9 +38,13 @@ impl Bus {
                 "the gateway has lost its connection to NATS",
             ));
         }
+        let mut headers = trace::headers(trace::current().as_deref());
+        if let Ok(asker) = ASKER.try_with(String::clone) {
+            headers.insert(ASKED_BY, asker);
+        }
         let request = Request::new()
             .payload(request.encode_to_vec().into())
-            .headers(trace::headers(trace::current().as_deref()))
+            .headers(headers)
             .timeout(Some(timeout));
         let reply = self.client.send_request(self.subjects.call(service), request).await.map_err(|error| match error.kind() {
             RequestErrorKind::NoResponders => Status::unavailable(format!("the {service} is not running")),
@@ -67,6 +82,7 @@ pub struct Calls {
 pub struct Caller {
     client: async_nats::Client,
     inbox: async_nats::Subject,
+    asker: Option<String>,
 }
 
 impl Calls {
@@ -81,11 +97,13 @@ impl Calls {
                 .await
                 .context("NATS closed the subscription")?;
             if let (Some(request), Some(inbox)) = (decode(&message), message.reply.clone()) {
+                let asker = message.headers.as_ref().and_then(|all| all.get(ASKED_BY));
                 return Ok((
                     Traced::from_message(request, &message),
                     Caller {
                         client: self.client.clone(),
                         inbox,
+                        asker: asker.map(ToString::to_string),
                     },
                 ));
             }
@@ -94,6 +112,11 @@ impl Calls {
 }
 
 impl Caller {
+    /// The name of the token that the call came with.
+    pub fn asker(&self) -> Option<&str> {
+        self.asker.as_deref()
+    }
+
     /// Sends an encoded response, or an error. If that fails, the caller runs into its timeout.
     pub async fn answer(self, outcome: Result<Vec<u8>, Status>) {
         let answer = match outcome {

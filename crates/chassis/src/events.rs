@@ -42,6 +42,7 @@ pub fn event(
             .and_then(trace::id_of)
             .unwrap_or_default()
             .to_owned(),
+        asked_by: String::new(),
         kind: Some(kind),
     }
 }

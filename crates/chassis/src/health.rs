@@ -7,9 +7,9 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use weir_transport::Listener;
 
 use crate::Service;
 use crate::metrics::{self, Board, Gauge};
@@ -70,7 +70,7 @@ impl Health {
     /// Serves `/healthz`, which answers while the process runs, `/readyz` and `/metrics`.
     pub async fn serve(
         self,
-        listener: TcpListener,
+        listener: Listener,
         shutdown: CancellationToken,
     ) -> anyhow::Result<()> {
         let routes = Router::new()

@@ -59,6 +59,7 @@ impl Bus {
                 self.jetstream
                     .create_object_store(object_store::Config {
                         bucket,
+                        num_replicas: self.replicas,
                         ..Default::default()
                     })
                     .await?

@@ -15,6 +15,7 @@ mod lease;
 pub mod ledger;
 pub mod metrics;
 pub mod mirror;
+mod nats;
 pub mod observations;
 mod routine;
 mod service;

@@ -4,6 +4,7 @@
 //! effects and [reasons](reason::Reason) come out. The services and the offline commands call
 //! the same functions.
 
+pub mod access;
 pub mod checkup;
 pub mod config;
 pub mod coordination;

@@ -1,31 +1,32 @@
 //! Serves the gRPC control API and relays it over NATS. It keeps no state of its own.
 
-mod auth;
+mod access;
 mod control;
 mod upload;
 
 use std::time::Duration;
 
-use tokio::net::TcpListener;
 use tonic::server::NamedService;
+use tonic::service::Routes;
 use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 use weir_chassis::bus::Bus;
 use weir_chassis::{Chassis, Service, clock};
 use weir_proto::v1::control_service_server::ControlServiceServer;
+use weir_transport::Listener;
 
-use crate::auth::RequireToken;
+pub use crate::access::{Access, Asker};
 use crate::control::Control;
 
 const SERVICE: Service = Service::Gateway;
 const CHECK_BUS_EVERY: Duration = Duration::from_secs(1);
 /// Finds clients that went away without a word, so that their streams end.
 const KEEPALIVE: Duration = Duration::from_secs(30);
+const CALLS_A_CONNECTION: u32 = 1024;
 
-/// Serves until shutdown. Health and reflection are open; every other call needs `token`.
-pub async fn run(chassis: Chassis, listener: TcpListener, token: String) -> anyhow::Result<()> {
+/// Serves until shutdown. Health and reflection are open; every other call passes `access`.
+pub async fn run(chassis: Chassis, listener: Listener, access: Access) -> anyhow::Result<()> {
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -36,16 +37,17 @@ pub async fn run(chassis: Chassis, listener: TcpListener, token: String) -> anyh
         bus: chassis.bus.clone(),
         spool: chassis.folder(SERVICE),
     };
-    let server = Server::builder()
-        .http2_keepalive_interval(Some(KEEPALIVE))
+    let routes = Routes::default()
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
-        .add_service(ControlServiceServer::with_interceptor(
-            control,
-            RequireToken::new(&token),
-        ))
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
+        .add_service(ControlServiceServer::new(control));
+    let api = access.guard_grpc(routes);
+    let server = Server::builder()
+        .http2_keepalive_interval(Some(KEEPALIVE))
+        .max_concurrent_streams(CALLS_A_CONNECTION)
+        .add_routes(api)
+        .serve_with_incoming(listener.incoming());
     chassis.health.serving(SERVICE);
     tokio::select! {
         served = server => Ok(served?),

@@ -58,14 +58,18 @@ pub(crate) fn event_of(job: &JobId, entry: &Entry) -> v1::Event {
     let kind = Kind::JobChanged(v1::JobChanged {
         state: v1::JobState::from(entry.state).into(),
     });
-    events::event(
+    let event = events::event(
         job,
         entry.serial,
         entry.at,
         &entry.reason,
         kind,
         entry.trace.as_deref(),
-    )
+    );
+    v1::Event {
+        asked_by: entry.asked_by.clone().unwrap_or_default(),
+        ..event
+    }
 }
 
 impl Coordinator {
@@ -238,6 +242,9 @@ impl Coordinator {
             request.value,
             &moment(trace::parent_in(&span)),
         );
+        if let Some(asker) = caller.asker() {
+            self.fleet.attribute(asker);
+        }
         self.commit_then_act().await?;
         caller.answer(outcome).await;
         Ok(())

@@ -28,12 +28,14 @@ pub(crate) struct Global {
     /// Where Weir keeps its state, address and token [default: ~/.local/share/weir]
     #[arg(long, global = true, env = "WEIR_DATA_DIR", value_name = "DIR")]
     pub(crate) data_dir: Option<PathBuf>,
-    /// The gateway's address, in place of the one in the data folder
+    /// The gateway's address, or several with commas, in place of the one in the data folder
     #[arg(long, global = true, env = "WEIR_SERVER", value_name = "ADDR")]
     pub(crate) server: Option<String>,
     /// The API token, in place of the one in the data folder
     #[arg(long, global = true, env = "WEIR_TOKEN", hide_env_values = true)]
     pub(crate) token: Option<String>,
+    #[command(flatten)]
+    pub(crate) tls: crate::tls_args::TlsArgs,
 }
 
 #[derive(Subcommand)]
@@ -66,6 +68,9 @@ pub(crate) enum Command {
     Restart(steer::RestartArgs),
     /// Stop a job, and keep its checkpoint
     Cancel(steer::CancelArgs),
+    /// Make, list and revoke tokens with roles
+    #[command(subcommand)]
+    Token(crate::tokens::Command),
     /// Show or change settings
     #[command(subcommand)]
     Config(ConfigCommand),

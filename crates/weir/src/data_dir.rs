@@ -3,7 +3,6 @@
 use std::env;
 use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Write};
-use std::net::SocketAddr;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -78,8 +77,8 @@ impl DataDir {
         self.read(TOKEN)
     }
 
-    pub(crate) fn leave_address(&self, address: SocketAddr) -> anyhow::Result<()> {
-        write_private(&self.0.join(ADDRESS), &address.to_string())
+    pub(crate) fn leave_address(&self, address: &str) -> anyhow::Result<()> {
+        write_private(&self.0.join(ADDRESS), address)
     }
 
     pub(crate) fn remove_address(&self) {

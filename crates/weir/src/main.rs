@@ -10,6 +10,8 @@ mod output;
 mod progress;
 mod server;
 mod text_file;
+mod tls_args;
+mod tokens;
 mod worker;
 
 use std::process::ExitCode;
@@ -33,6 +35,7 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Up(args) => server::up(args, global),
         Command::Serve(args) => server::serve(args, global),
         Command::Worker(args) => worker::run(args, global),
+        Command::Token(command) => tokens::run(command, global),
         Command::Supervise(helper) => helper.run(),
         Command::Submit(args) => submit::run(args, global),
         Command::Jobs(args) => args.run(global, async |api, _| jobs::run(api).await),

@@ -6,7 +6,7 @@ use weir_chassis::telemetry::Telemetry;
 use weir_worker::{Gateway, MAX_SLOTS, Options};
 
 use crate::args::Global;
-use crate::client::{credentials, url};
+use crate::client::gateways;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,12 +22,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
-    let (server, token) = credentials(global)?;
     let options = Options {
-        gateway: Gateway {
-            url: url(&server),
-            token: token.trim().to_owned(),
-        },
+        gateway: Gateway(gateways(global)?),
         name: args.name,
         slots: args.slots,
         grace: Duration::from_secs(args.grace),

@@ -202,7 +202,7 @@ impl Agent {
     /// A refusal is fatal only at the start. Later, tasks are running and it may pass.
     fn on_broken_stream(&mut self, status: &Status) -> anyhow::Result<()> {
         let (code, cause) = (status.code(), status.message());
-        let url = &self.options.gateway.url;
+        let url = self.options.gateway.0.to_string();
         let refused = matches!(
             code,
             Code::Unauthenticated | Code::PermissionDenied | Code::InvalidArgument

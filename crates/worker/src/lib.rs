@@ -55,7 +55,6 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         (1..=MAX_SLOTS).contains(&options.slots),
         "a worker must have 1 to {MAX_SLOTS} slots"
     );
-    options.gateway.check()?;
     agent::run(name, options).await
 }
 

@@ -2,13 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
 use futures::{Stream, StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
-use tonic::metadata::AsciiMetadataValue;
-use tonic::transport::Endpoint;
 use tonic::{Request, Status, Streaming};
 use weir_proto::v1::attach_response::Body;
 use weir_proto::v1::worker_service_client::WorkerServiceClient;
@@ -16,6 +13,7 @@ use weir_proto::v1::{
     AttachRequest, AttachResponse, WorkerHeartbeat, WorkerId, WorkerStopCause, WorkerStopped,
     attach_request,
 };
+use weir_transport::Gateways;
 
 /// A stream that brings no lease for this long is replaced: it may lead nowhere.
 const SILENCE: Duration = Duration::from_secs(2);
@@ -25,33 +23,25 @@ const RETRY: Duration = Duration::from_millis(250);
 
 /// Where Weir is, and the token that it takes.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Gateway {
-    /// Such as `http://127.0.0.1:7070`.
-    pub url: String,
-    pub token: String,
+pub struct Gateway(pub Gateways);
+
+/// Workers start at different gateways, and move to the next whenever a stream breaks.
+fn turns() -> impl Iterator<Item = usize> {
+    usize::from(rand::random::<u8>())..
 }
 
 impl Gateway {
-    pub(crate) fn check(&self) -> anyhow::Result<(Endpoint, AsciiMetadataValue)> {
-        let endpoint = Endpoint::from_shared(self.url.clone())
-            .with_context(|| format!("{:?} is not an address", self.url))?;
-        let mut bearer: AsciiMetadataValue = format!("Bearer {}", self.token)
-            .parse()
-            .context("the token has characters that a header cannot carry")?;
-        bearer.set_sensitive(true);
-        Ok((endpoint, bearer))
-    }
-
     async fn attach(
         &self,
+        turn: usize,
         worker: WorkerId,
         bodies: impl Stream<Item = attach_request::Body> + Send + 'static,
     ) -> Result<Streaming<AttachResponse>, Status> {
         let unavailable =
             |error: anyhow::Error| Status::unavailable(error.root_cause().to_string());
-        let (endpoint, bearer) = self.check().map_err(unavailable)?;
-        let channel = endpoint.connect().await;
-        let mut client = WorkerServiceClient::new(channel.map_err(|it| unavailable(it.into()))?);
+        let bearer = self.0.bearer().map_err(unavailable)?;
+        let channel = self.0.connect(self.0.in_turn(turn)).await;
+        let mut client = WorkerServiceClient::new(channel.map_err(unavailable)?);
         let mut request = Request::new(bodies.map(move |body| AttachRequest {
             worker: Some(worker.clone()),
             body: Some(body),
@@ -65,7 +55,7 @@ impl Gateway {
         let stopped = attach_request::Body::Stopped(WorkerStopped {
             cause: cause.into(),
         });
-        loop {
+        for turn in turns() {
             let (_open, closed) = tokio::sync::oneshot::channel::<()>();
             let again = stream::repeat(stopped.clone()).then(|body| async {
                 sleep(RETRY).await;
@@ -73,7 +63,7 @@ impl Gateway {
             });
             let bodies = stream::iter([stopped.clone()]).chain(again);
             let dismissed = async {
-                let attached = self.attach(worker.clone(), bodies.take_until(closed));
+                let attached = self.attach(turn, worker.clone(), bodies.take_until(closed));
                 let mut responses = attached.await.ok()?;
                 loop {
                     let response = responses.message().await.ok()??;
@@ -110,9 +100,16 @@ impl Link {
         let (sender, responses) = mpsc::channel(16);
         let task = tokio::spawn(async move {
             let mut silence = SILENCE;
-            loop {
-                let Err(broken) =
-                    relay(&gateway, &worker, heartbeats.clone(), &sender, &mut silence).await;
+            for turn in turns() {
+                let Err(broken) = relay(
+                    &gateway,
+                    turn,
+                    &worker,
+                    heartbeats.clone(),
+                    &sender,
+                    &mut silence,
+                )
+                .await;
                 let _ = sender.send(Err(broken)).await;
                 sleep(RETRY.mul_f64(rand::random_range(0.2..1.0))).await;
             }
@@ -142,6 +139,7 @@ impl Drop for Link {
 
 async fn relay(
     gateway: &Gateway,
+    turn: usize,
     worker: &WorkerId,
     mut heartbeats: watch::Receiver<WorkerHeartbeat>,
     sender: &mpsc::Sender<Result<Body, Status>>,
@@ -157,7 +155,7 @@ async fn relay(
     let (_open, closed) = tokio::sync::oneshot::channel::<()>();
     let silent = |_| Status::deadline_exceeded("no lease has arrived");
     let mut deadline = Instant::now() + *silence;
-    let attached = gateway.attach(worker.clone(), bodies.take_until(closed));
+    let attached = gateway.attach(turn, worker.clone(), bodies.take_until(closed));
     let mut responses = timeout_at(deadline, attached).await.map_err(silent)??;
     loop {
         let response = timeout_at(deadline, responses.message()).await;

@@ -137,6 +137,15 @@ impl Fleet {
         }
     }
 
+    /// Records who asked for the changes that have not yet been taken.
+    pub fn attribute(&mut self, asker: &str) {
+        for id in &self.changed {
+            if let Some(job) = self.jobs.get_mut(id) {
+                job.history.attribute_fresh(asker);
+            }
+        }
+    }
+
     /// The jobs to commit, each with its new history. One that [`Self::job`] lacks is forgotten.
     pub fn take_changes(&mut self, now: Time) -> Vec<(JobId, Vec<Entry>)> {
         let fresh = |id: JobId| {

@@ -22,6 +22,9 @@ pub struct Entry {
     pub reason: Reason,
     /// The W3C `traceparent` of the decision.
     pub trace: Option<String>,
+    /// The name of the token that asked for it. Absent where Weir decided by itself.
+    #[serde(default)]
+    pub asked_by: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +50,7 @@ impl History {
             state,
             reason,
             trace,
+            asked_by: None,
         });
         self.fresh += 1;
         let text_bytes = |entries: &VecDeque<Entry>| {
@@ -68,6 +72,12 @@ impl History {
 
     pub(super) fn last(&self) -> Option<&Entry> {
         self.entries.back()
+    }
+
+    pub(super) fn attribute_fresh(&mut self, asker: &str) {
+        for entry in self.entries.iter_mut().rev().take(self.fresh) {
+            entry.asked_by = Some(asker.to_owned());
+        }
     }
 
     pub(super) fn take_fresh(&mut self) -> Vec<Entry> {

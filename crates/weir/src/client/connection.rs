@@ -2,21 +2,25 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
+use futures::future::select_ok;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 use tonic::{Request, Status};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
 use weir_proto::v1::control_service_client::ControlServiceClient;
+use weir_transport::{Address, Gateways};
 
 use crate::args::Global;
 use crate::data_dir::DataDir;
 use crate::output::Format;
 
-const CONNECT_WITHIN: Duration = Duration::from_secs(5);
-/// Notices a gateway that has frozen, without limiting how long a healthy call may take.
-const KEEPALIVE: Duration = Duration::from_secs(10);
+/// How long one of several gateways may take to say that it serves.
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
 pub(crate) struct Api {
     pub(crate) control: ControlServiceClient<InterceptedService<Channel, Bearer>>,
@@ -53,8 +57,13 @@ pub(crate) fn with_api(
     })
 }
 
-/// The gateway's address and the token for it.
-pub(crate) fn credentials(global: &Global) -> anyhow::Result<(String, String)> {
+/// The gateways to ask, and the token for them.
+pub(crate) fn gateways(global: &Global) -> anyhow::Result<Gateways> {
+    let (servers, token) = credentials(global)?;
+    Gateways::new(&servers, &token, global.tls.client()?, global.tls.plaintext)
+}
+
+fn credentials(global: &Global) -> anyhow::Result<(String, String)> {
     if let (Some(server), Some(token)) = (&global.server, &global.token) {
         return Ok((server.clone(), token.clone()));
     }
@@ -83,34 +92,32 @@ pub(crate) fn credentials(global: &Global) -> anyhow::Result<(String, String)> {
     ))
 }
 
-pub(crate) fn url(server: &str) -> String {
-    if server.contains("://") {
-        server.to_owned()
-    } else {
-        format!("http://{server}")
-    }
-}
-
 async fn connect(global: &Global) -> anyhow::Result<Api> {
-    let (server, token) = credentials(global)?;
-    let bearer = format!("Bearer {}", token.trim())
-        .parse()
-        .map_err(|_| anyhow!("the token holds characters that no token has"))?;
-    let endpoint = Endpoint::from_shared(url(&server))
-        .map_err(|_| anyhow!("`{server}` is not an address such as HOST:PORT"))?;
-    let channel = endpoint
-        .connect_timeout(CONNECT_WITHIN)
-        .http2_keep_alive_interval(KEEPALIVE)
-        .connect()
-        .await;
-    let channel = channel.map_err(|error| {
-        anyhow!(
-            "no Weir answers at {server}: {}",
-            anyhow!(error).root_cause()
-        )
-    })?;
+    let gateways = gateways(global)?;
+    let channel = match gateways.addresses() {
+        [only] => gateways.connect(only).await,
+        several => {
+            let tries = several.iter().map(|it| Box::pin(serving(&gateways, it)));
+            select_ok(tries).await.map(|(first, _)| first)
+        }
+    };
+    let channel = channel
+        .map_err(|error| anyhow!("no Weir answers at {gateways}: {}", error.root_cause()))?;
     Ok(Api {
-        control: ControlServiceClient::with_interceptor(channel, Bearer(bearer)),
+        control: ControlServiceClient::with_interceptor(channel, Bearer(gateways.bearer()?)),
         format: global.output,
     })
+}
+
+/// A gateway that is frozen, or cut off from NATS, still takes connections.
+async fn serving(gateways: &Gateways, address: &Address) -> anyhow::Result<Channel> {
+    let channel = gateways.connect(address).await?;
+    let mut health = HealthClient::new(channel.clone());
+    let check = tokio::time::timeout(ANSWER_WITHIN, health.check(HealthCheckRequest::default()));
+    let status = check.await??.into_inner().status();
+    ensure!(
+        status == ServingStatus::Serving,
+        "{address} has lost its connection to NATS"
+    );
+    Ok(channel)
 }

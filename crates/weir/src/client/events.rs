@@ -27,13 +27,7 @@ pub(crate) async fn history(api: &mut Api, args: JobArg) -> anyhow::Result<()> {
     if api.format == Format::Json {
         return json::print(&history);
     }
-    let row = |event: &v1::Event| {
-        [
-            wording::time(event.time),
-            label(event),
-            wording::text(event.reason.as_ref()).to_owned(),
-        ]
-    };
+    let row = |event: &v1::Event| [wording::time(event.time), label(event), what(event)];
     output::table(["TIME", "STATE", "WHAT"], history.events.iter().map(row))
 }
 
@@ -49,10 +43,7 @@ pub(crate) async fn events(api: &mut Api, args: Args) -> anyhow::Result<()> {
         match api.format {
             Format::Json => json::print(&event)?,
             Format::Table => {
-                let (time, text) = (
-                    wording::time(event.time),
-                    wording::text(event.reason.as_ref()),
-                );
+                let (time, text) = (wording::time(event.time), what(&event));
                 output::line(format!(
                     "{time}  {}  {:<10}  {text}",
                     event.job,
@@ -62,6 +53,14 @@ pub(crate) async fn events(api: &mut Api, args: Args) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+fn what(event: &v1::Event) -> String {
+    let text = wording::text(event.reason.as_ref());
+    match event.asked_by.as_str() {
+        "" => text.to_owned(),
+        asker => format!("{text} (asked by {asker})"),
+    }
 }
 
 fn label(event: &v1::Event) -> String {

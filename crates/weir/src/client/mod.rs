@@ -11,7 +11,7 @@ pub(crate) mod submit;
 pub(crate) mod watch;
 mod wording;
 
-pub(crate) use connection::{Api, credentials, url, with_api};
+pub(crate) use connection::{Api, gateways, with_api};
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct JobArg {

@@ -24,6 +24,9 @@ const ASK_EVERY: Duration = Duration::from_millis(100);
 pub(crate) struct Args {
     /// The job's YAML file
     file: PathBuf,
+    /// Return once Weir has the job, without waiting for its cluster to take it
+    #[arg(long)]
+    no_wait: bool,
     #[command(flatten)]
     start_from: StartFromArgs,
 }
@@ -52,7 +55,10 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
         };
         let mut response = api.control.submit_job(request).await?.into_inner();
         output::warn(&response.warnings);
-        let job = taken_or_refused(api, response.job.unwrap_or_default()).await?;
+        let mut job = response.job.unwrap_or_default();
+        if !args.no_wait {
+            job = taken_or_refused(api, job).await?;
+        }
         if job.state() == v1::JobState::Failed {
             bail!(
                 "{} has failed: {}",

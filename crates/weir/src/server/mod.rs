@@ -1,6 +1,7 @@
 //! `weir up` and `weir serve`: their arguments, and the wiring of the services.
 
 mod listen;
+mod nats_args;
 mod private_nats;
 mod process;
 
@@ -20,15 +21,19 @@ pub(crate) struct UpArgs {
     manage: bool,
     #[command(flatten)]
     config: ConfigArgs,
-    /// A NATS server with JetStream, as nats://[USER:PASSWORD@]HOST:PORT
-    #[arg(long, value_name = "URL", env = "WEIR_NATS", hide_env_values = true)]
-    nats: Option<String>,
+    #[command(flatten)]
+    nats: nats_args::NatsArgs,
     /// Where the gRPC API listens [default: 127.0.0.1:7460, or a free port if that is taken]
     #[arg(long, value_name = "ADDR")]
     grpc: Option<String>,
     /// Where /healthz and /readyz listen [default: 127.0.0.1:7461, or a free port if that is taken]
     #[arg(long, value_name = "ADDR")]
     http: Option<String>,
+    /// Take only clients with a certificate that this authority signed, on every port
+    #[arg(long, value_name = "FILE", env = "WEIR_TLS_CLIENT_CA")]
+    tls_client_ca: Option<std::path::PathBuf>,
+    #[command(flatten)]
+    tokens: crate::tokens::FileArg,
 }
 
 #[derive(clap::Args)]
@@ -54,7 +59,7 @@ pub(crate) fn up(args: UpArgs, global: &Global) -> anyhow::Result<()> {
 
 pub(crate) fn serve(args: ServeArgs, global: &Global) -> anyhow::Result<()> {
     anyhow::ensure!(
-        args.up.nats.is_some(),
+        args.up.nats.is_given(),
         "`weir serve` needs --nats, the server that all services share; `weir up` runs its own"
     );
     process::run(

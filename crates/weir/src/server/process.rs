@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use url::Url;
-use weir_chassis::bus::Bus;
+use weir_chassis::bus::{Bus, Nats};
 use weir_chassis::health::Health;
 use weir_chassis::telemetry::Telemetry;
 use weir_chassis::{Chassis, Service};
 use weir_core::config::WeirConfig;
 
+use super::UpArgs;
+use super::listen::Ports;
 use super::private_nats::PrivateNats;
-use super::{UpArgs, listen};
 use crate::args::Global;
 use crate::data_dir::{self, DataDir};
 use crate::output::{self, Format};
@@ -77,27 +77,21 @@ struct Process<'a> {
 
 impl Process<'_> {
     async fn run(&self) -> anyhow::Result<()> {
-        let Some(address) = &self.args.nats else {
+        let Some(nats) = self.args.nats.read(self.global.tls.plaintext)? else {
             let mut nats = PrivateNats::start(&self.data_dir.path().join("nats")).await?;
-            let url = nats.url().clone();
+            let private = Nats::from(nats.url().clone());
             let outcome = tokio::select! {
-                outcome = self.run_on(&url) => outcome,
+                outcome = self.run_on(&private) => outcome,
                 error = nats.died() => Err(error),
             };
             nats.stop().await;
             return outcome;
         };
-        let with_scheme = if address.contains("://") {
-            address.clone()
-        } else {
-            format!("nats://{address}")
-        };
-        // The address may hold a password, so the error does not repeat it.
-        self.run_on(&Url::parse(&with_scheme).context("--nats is not a URL")?)
-            .await
+        self.run_on(&nats).await
     }
 
-    async fn run_on(&self, nats: &Url) -> anyhow::Result<()> {
+    async fn run_on(&self, nats: &Nats) -> anyhow::Result<()> {
+        let ports = Ports::new(&self.global.tls, self.args.tls_client_ca.clone())?;
         let bus = Bus::connect(nats, &self.config.namespace).await?;
         bus.prepare().await?;
         let health = Health::new(self.services);
@@ -123,26 +117,21 @@ impl Process<'_> {
                 }
                 Service::AutoscalerPlanner => tasks.spawn(weir_autoscaler_planner::run(chassis)),
                 Service::Gateway => {
-                    let listener =
-                        listen::bind(self.args.grpc.as_deref(), listen::GRPC_PORT).await?;
-                    if !listener.local_addr()?.ip().is_loopback() {
-                        output::warn([
-                            "the API has no TLS, so beyond this host its token travels in clear",
-                        ]);
-                    }
-                    grpc = Some(listen::local_address(&listener)?);
+                    let port = ports.grpc(self.args.grpc.as_deref()).await?;
+                    grpc = Some(port.address);
                     let token = self.data_dir.settle_token(self.global.token.as_deref())?;
-                    tasks.spawn(weir_gateway::run(chassis, listener, token))
+                    let (access, following) = self.args.tokens.follow(&token, self.global)?;
+                    tokio::spawn(following);
+                    tasks.spawn(weir_gateway::run(chassis, port.listener, access))
                 }
             };
         }
-        let listener = listen::bind(self.args.http.as_deref(), listen::HTTP_PORT).await?;
-        let http = listen::local_address(&listener)?;
-        tasks.spawn(health.clone().serve(listener, self.shutdown.clone()));
+        let http = ports.http(self.args.http.as_deref()).await?;
+        tasks.spawn(health.clone().serve(http.listener, self.shutdown.clone()));
 
         // The address appears last, so a script that waits for it finds every service ready.
         let mut outcome = tokio::select! {
-            () = health.all_serving() => self.announce(grpc, http),
+            () = health.all_serving() => self.announce(grpc.as_deref(), &http.address),
             Some(ended) = tasks.join_next() => ended?,
         };
         let announced = grpc.is_some() && outcome.is_ok() && !self.shutdown.is_cancelled();
@@ -161,11 +150,7 @@ impl Process<'_> {
         outcome
     }
 
-    fn announce(
-        &self,
-        grpc: Option<std::net::SocketAddr>,
-        http: std::net::SocketAddr,
-    ) -> anyhow::Result<()> {
+    fn announce(&self, grpc: Option<&str>, http: &str) -> anyhow::Result<()> {
         if let Some(address) = grpc {
             self.data_dir.leave_address(address)?;
         }

@@ -29,7 +29,7 @@ pub(crate) fn spawn(gateway: &Gateway, name: &str) -> anyhow::Result<Wire<Order,
     let mut command = os::helper("watchdog");
     for (variable, value) in env::vars_os() {
         let is_ours = variable.as_encoded_bytes().starts_with(b"WEIR_");
-        if is_ours || value == *gateway.token {
+        if is_ours || value == gateway.0.token() {
             command.env_remove(variable);
         }
     }
