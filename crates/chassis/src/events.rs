@@ -50,7 +50,10 @@ pub fn event(
 impl Bus {
     /// Addresses an event, for a commit's outbox.
     pub fn outgoing(&self, event: &v1::Event, traceparent: Option<String>) -> Outgoing {
-        let role = if matches!(event.kind, Some(Kind::JobChanged(_))) {
+        let role = if matches!(
+            event.kind,
+            Some(Kind::JobChanged(_) | Kind::WorkerChanged(_))
+        ) {
             "change"
         } else {
             "verdict"

@@ -23,5 +23,6 @@ pub mod store;
 mod subject;
 pub mod telemetry;
 pub mod trace;
+pub mod workers;
 
 pub use service::{Chassis, Service};

@@ -9,6 +9,8 @@ use crate::Service;
 #[derive(Clone, Debug)]
 pub(crate) struct Subjects {
     namespace: String,
+    /// Follows a service's name in the subjects of records that it keeps apart from its jobs'.
+    pub(crate) records_suffix: &'static str,
 }
 
 /// Names are users' text, and may hold dots, spaces and wildcards; a digest holds none of them.
@@ -28,6 +30,7 @@ impl Subjects {
     pub(crate) fn new(namespace: &str) -> Self {
         Self {
             namespace: namespace.to_owned(),
+            records_suffix: "",
         }
     }
 
@@ -56,7 +59,10 @@ impl Subjects {
     }
 
     pub(crate) fn record(&self, service: Service, job: Option<&JobId>) -> String {
-        self.under("records", &format!("{service}.{}", job_tokens(job)))
+        self.under(
+            "records",
+            &format!("{service}{}.{}", self.records_suffix, job_tokens(job)),
+        )
     }
 
     pub(crate) fn lease(&self, service: Service) -> String {

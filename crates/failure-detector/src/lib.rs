@@ -1,20 +1,25 @@
 //! Judges from observations whether a job has failed. The rules are in [`weir_core::detection`].
 
+mod workers;
+
 use std::collections::HashSet;
 
 use weir_chassis::judge::Judge;
+use weir_chassis::store::Store;
 use weir_chassis::{Chassis, Service, clock};
 use weir_core::detection::{Verdict, Watch};
 use weir_core::id::{FlinkJobId, JobId};
 use weir_core::observation::Observation;
 use weir_core::reason::Reason;
+use weir_core::workers::{CLUSTER, LeaseSettings};
 use weir_proto::v1::event::Kind;
 
 const SERVICE: Service = Service::FailureDetector;
 
-pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
+pub async fn run(chassis: Chassis, leases: LeaseSettings) -> anyhow::Result<()> {
     let store = chassis.open_store(SERVICE)?;
-    let detect = || async {
+    let worker_store = Store::open(&chassis.folder(SERVICE).join(CLUSTER))?;
+    let judge_flink = || async {
         let mut judge = Judge::open(&chassis.bus, &store, SERVICE).await?;
         chassis.health.serving(SERVICE);
         loop {
@@ -28,6 +33,13 @@ pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
             }
         }
     };
+    let detect = || async {
+        let warden = workers::Warden::open(&chassis.bus, &worker_store, leases).await?;
+        tokio::select! {
+            ended = judge_flink() => ended,
+            ended = warden.serve() => ended,
+        }
+    };
     chassis.own(SERVICE, detect).await;
     Ok(())
 }
@@ -38,6 +50,8 @@ fn verdicts(judge: &mut Judge<Watch>, observation: &Observation) -> Vec<(JobId, 
         question(records.entry(id.clone()).or_default()).map(|verdict| (id.clone(), verdict))
     };
     match observation {
+        // The tasks of worker jobs are judged by their workers' heartbeats.
+        _ if observation.cluster().as_str() == CLUSTER => Vec::new(),
         Observation::Job(seen) => {
             let job = jobs
                 .job_of_run(&seen.cluster, &seen.run)

@@ -217,6 +217,13 @@ impl ControlService for Control {
         self.relay(request, Call::CancelJob).await
     }
 
+    async fn list_workers(
+        &self,
+        request: Request<v1::ListWorkersRequest>,
+    ) -> Reply<v1::ListWorkersResponse> {
+        self.relay(request, Call::ListWorkers).await
+    }
+
     async fn get_config(
         &self,
         request: Request<v1::GetConfigRequest>,

@@ -3,6 +3,7 @@
 mod access;
 mod control;
 mod upload;
+mod workers;
 
 use std::time::Duration;
 
@@ -37,10 +38,12 @@ pub async fn run(chassis: Chassis, listener: Listener, access: Access) -> anyhow
         bus: chassis.bus.clone(),
         spool: chassis.folder(SERVICE),
     };
+    let (workers, pulse) = workers::serve(&chassis.bus);
     let routes = Routes::default()
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
+        .add_service(workers)
         .add_service(ControlServiceServer::new(control));
     let api = access.guard_grpc(routes);
     let server = Server::builder()
@@ -52,6 +55,7 @@ pub async fn run(chassis: Chassis, listener: Listener, access: Access) -> anyhow
     tokio::select! {
         served = server => Ok(served?),
         () = report_health(&chassis.bus, reporter) => Ok(()),
+        () = pulse => Ok(()),
         () = chassis.shutdown.cancelled() => Ok(()),
     }
 }

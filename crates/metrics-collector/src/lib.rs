@@ -1,6 +1,7 @@
-//! Polls Flink clusters and publishes what it sees. It judges nothing and stores nothing.
+//! Polls Flink clusters, listens to workers, and publishes what it sees. It judges nothing and stores nothing.
 
 mod cluster;
+mod workers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use tokio::task::JoinSet;
 use weir_chassis::mirror::Mirror;
 use weir_chassis::{Chassis, Service, clock};
 use weir_core::config::WeirConfig;
+use weir_core::workers::CLUSTER;
 use weir_flink::Client;
 
 use crate::cluster::ClusterPoller;
@@ -23,6 +25,7 @@ pub async fn run(chassis: Chassis, config: Arc<WeirConfig>) -> anyhow::Result<()
     let clients: BTreeMap<_, _> = clients.collect::<anyhow::Result<_>>()?;
     let collect = || async {
         let mut mirror = Mirror::open(&chassis.bus).await?;
+        let mut workers = workers::WorkerReports::open(&chassis.bus).await?;
         let poller = |(id, client): (&_, &Client)| {
             (
                 Clone::clone(id),
@@ -40,7 +43,12 @@ pub async fn run(chassis: Chassis, config: Arc<WeirConfig>) -> anyhow::Result<()
             tokio::select! {
                 followed = mirror.follow() => followed?,
                 exported = &mut exporting => return exported,
-                _ = cycle.tick() => pollers.values_mut().for_each(|poller| poller.list(&mut listings)),
+                followed = workers.follow() => followed?,
+                _ = cycle.tick() => {
+                    pollers.values_mut().for_each(|poller| poller.list(&mut listings));
+                    let jobs = mirror.jobs_on(&CLUSTER.into()).collect();
+                    workers.publish(jobs).await?;
+                }
                 Some(listing) = listings.join_next() => {
                     let listing = listing?;
                     if let Some(poller) = pollers.get_mut(&listing.cluster) {

@@ -24,7 +24,9 @@ pub fn judgement(event: v1::Event) -> Result<Judgement, Invalid> {
             because: required(event.reason, "reason")?.into(),
             made: wire::time(event.time),
         })),
-        Kind::JobChanged(_) => Err(Invalid("a change is not a verdict".to_owned())),
+        Kind::JobChanged(_) | Kind::WorkerChanged(_) => {
+            Err(Invalid("a change is not a verdict".to_owned()))
+        }
     }
 }
 

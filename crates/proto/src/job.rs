@@ -13,7 +13,7 @@ const MOST_PATH_BYTES: usize = 4096;
 same_variants!(Mode, v1::Mode: Managed, Advised);
 same_variants!(
     JobState, v1::JobState: Submitting, Starting, Running, Rescaling, Restarting, Failing, Recovering, Cancelling,
-    Finished, Cancelled, Failed, Lost, Unreachable
+    Finished, Cancelled, Failed, Lost, Unreachable, Waiting
 );
 
 impl v1::Job {
@@ -54,7 +54,21 @@ impl From<Status<'_>> for v1::Job {
             scaling_config: status.scaling_keys,
             elastic: status.elastic,
             assessment: None,
+            worker_job: None,
+            adaptive_scheduler: status.adaptive,
         }
+    }
+}
+
+impl v1::JobSpec {
+    /// Its `config`, with the typed restart strategy in place of any other.
+    pub(crate) fn keys(&self) -> Result<weir_core::config::Keys, Invalid> {
+        let mut config = self.config.clone();
+        if let Some(strategy) = &self.restart_strategy {
+            config.retain(|key, _| !is_restart_key(key));
+            config.extend(strategy.to_keys()?);
+        }
+        Ok(config)
     }
 }
 
@@ -62,12 +76,10 @@ impl TryFrom<v1::JobSpec> for JobSpec {
     type Error = Invalid;
 
     fn try_from(spec: v1::JobSpec) -> Result<Self, Invalid> {
-        let mut config = spec.config;
-        if let Some(strategy) = spec.restart_strategy {
-            config.retain(|key, _| !is_restart_key(key));
-            config.extend(strategy.to_keys()?);
-        }
-        let v1::job_spec::Runtime::Flink(flink) = required(spec.runtime, "spec.flink")?;
+        let config = spec.keys()?;
+        let v1::job_spec::Runtime::Flink(flink) = required(spec.runtime, "spec.flink")? else {
+            return Err(Invalid("`spec.flink` is required".to_owned()));
+        };
         let v1::FlinkJobSpec {
             cluster,
             jar_sha256,

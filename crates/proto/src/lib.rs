@@ -11,6 +11,8 @@ mod reason;
 mod restart;
 mod series;
 pub mod wire;
+mod worker;
+mod worker_job;
 
 /// The package `weir.v1`.
 #[allow(
@@ -25,6 +27,7 @@ pub mod v1 {
 pub use event::{Judgement, judgement};
 pub use job::start_from;
 pub use wire::Invalid;
+pub use worker::{WorkerMessage, command_messages};
 
 /// An encoded `FileDescriptorSet` of all of `weir.v1`, for reflection and JSON.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

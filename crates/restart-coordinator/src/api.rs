@@ -1,9 +1,13 @@
 //! The control API's calls, as commands to the fleet.
 
+use std::collections::BTreeSet;
+
 use prost::Message;
 use tonic::Status;
-use weir_core::config::Warning;
-use weir_core::coordination::{CommandError, Consent, Fleet, JobSpec, Moment, RescaleRequest};
+use weir_core::config::{JobConfig, Warning};
+use weir_core::coordination::{
+    CommandError, Consent, Fleet, JobSpec, Moment, RescaleRequest, WorkerJobs,
+};
 use weir_core::id::JobId;
 use weir_core::time::Time;
 use weir_proto::v1::coordinator_request::Call;
@@ -11,13 +15,14 @@ use weir_proto::wire::required;
 use weir_proto::{Invalid, start_from, v1};
 
 use crate::coordinator::event_of;
+use crate::worker_api::{self, Addressee};
 
 /// A page of jobs, and the planner's answer about them, must each fit into one NATS message.
 const PAGE_JOBS: usize = 250;
 const PAGE_BYTES: usize = 256 << 10;
 
 /// A refusal on its way to the caller.
-struct Refusal(Status);
+pub(crate) struct Refusal(pub(crate) Status);
 
 impl From<Invalid> for Refusal {
     fn from(error: Invalid) -> Self {
@@ -52,16 +57,28 @@ pub(crate) fn jar_of(request: &v1::CoordinatorRequest) -> Option<String> {
 /// Returns the encoded response.
 pub(crate) fn answer(
     fleet: &mut Fleet,
+    workers: &mut WorkerJobs,
     request: v1::CoordinatorRequest,
     at: &Moment,
 ) -> Result<Vec<u8>, Status> {
     let call = request.call.ok_or_else(|| {
         Status::unimplemented("the restart-coordinator is older than the gateway")
     })?;
-    dispatch(fleet, call, at).map_err(|refusal| refusal.0)
+    let answered =
+        worker_api::addressee(&call, fleet, workers).and_then(|addressee| match addressee {
+            Addressee::Flink => dispatch(fleet, workers, call, at),
+            Addressee::Workers => worker_api::dispatch(workers, call, at),
+            Addressee::WorkerJob(id) => worker_api::dispatch_to(workers, &id, call, at),
+        });
+    answered.map_err(|refusal| refusal.0)
 }
 
-fn dispatch(fleet: &mut Fleet, call: Call, at: &Moment) -> Result<Vec<u8>, Refusal> {
+fn dispatch(
+    fleet: &mut Fleet,
+    workers: &mut WorkerJobs,
+    call: Call,
+    at: &Moment,
+) -> Result<Vec<u8>, Refusal> {
     let job = |fleet: &Fleet, id: &JobId| fleet.status_at(id, at.now).map(v1::Job::from);
     Ok(match call {
         Call::SubmitJob(request) => {
@@ -73,7 +90,10 @@ fn dispatch(fleet: &mut Fleet, call: Call, at: &Moment) -> Result<Vec<u8>, Refus
             }
             .encode_to_vec()
         }
-        Call::ListJobs(request) => list(fleet, &request.page_token, at.now).encode_to_vec(),
+        Call::ListJobs(request) => {
+            list(fleet, workers, &request.page_token, at.now).encode_to_vec()
+        }
+        Call::ListWorkers(_) => worker_api::dispatch(workers, call, at)?,
         Call::GetJob(request) => v1::GetJobResponse {
             job: job(fleet, &fleet.resolve(&request.job)?),
             warnings: Vec::new(),
@@ -144,28 +164,11 @@ fn dispatch(fleet: &mut Fleet, call: Call, at: &Moment) -> Result<Vec<u8>, Refus
         }
         Call::GetConfig(request) => {
             let id = fleet.resolve(&request.job)?;
-            let config = fleet.settings(&id)?;
-            let settings = config.entries().into_iter();
-            let settings = settings.map(|entry| v1::Setting {
-                source: entry.origin.to_string(),
-                key: entry.key,
-                value: entry.value,
-            });
-            v1::GetConfigResponse {
-                job: id.to_string(),
-                settings: settings.collect(),
-                warnings: texts(config.warnings()),
-            }
-            .encode_to_vec()
+            config_response(&id, &fleet.settings(&id)?).encode_to_vec()
         }
         Call::SetConfig(mut request) => {
             let id = fleet.resolve(&request.job)?;
-            let strategy = request
-                .restart_strategy
-                .map(|strategy| strategy.to_keys())
-                .transpose()?;
-            let new_strategy = strategy.is_some();
-            request.set.extend(strategy.unwrap_or_default());
+            let new_strategy = strategy_keys(&mut request)?;
             let warnings = fleet.set_config(&id, &request.set, &request.unset, new_strategy, at)?;
             v1::SetConfigResponse {
                 job: job(fleet, &id),
@@ -176,7 +179,7 @@ fn dispatch(fleet: &mut Fleet, call: Call, at: &Moment) -> Result<Vec<u8>, Refus
     })
 }
 
-fn list(fleet: &Fleet, after: &str, now: Time) -> v1::ListJobsResponse {
+fn list(fleet: &Fleet, workers: &WorkerJobs, after: &str, now: Time) -> v1::ListJobsResponse {
     let mut page = v1::ListJobsResponse::default();
     if after.is_empty() {
         page.warnings = fleet
@@ -185,11 +188,17 @@ fn list(fleet: &Fleet, after: &str, now: Time) -> v1::ListJobsResponse {
             .collect();
     }
     let mut bytes = 0;
-    for status in fleet
+    let on_flink = fleet
         .jobs_after(after)
-        .filter_map(|job| fleet.status_at(job.id(), now))
-    {
-        let job = v1::Job::from(status);
+        .map(|job| job.id())
+        .take(PAGE_JOBS + 1);
+    let ids: BTreeSet<_> = on_flink
+        .chain(workers.ids_after(after).take(PAGE_JOBS + 1))
+        .collect();
+    let shown = |id| {
+        worker_api::shown(workers, id, false).or_else(|| Some(fleet.status_at(id, now)?.into()))
+    };
+    for job in ids.into_iter().filter_map(shown) {
         bytes += job.encoded_len();
         if let Some(last) = page
             .jobs
@@ -204,6 +213,28 @@ fn list(fleet: &Fleet, after: &str, now: Time) -> v1::ListJobsResponse {
     page
 }
 
-fn texts(warnings: &[Warning]) -> Vec<String> {
+pub(crate) fn texts(warnings: &[Warning]) -> Vec<String> {
     warnings.iter().map(ToString::to_string).collect()
+}
+
+pub(crate) fn config_response(id: &JobId, config: &JobConfig) -> v1::GetConfigResponse {
+    let settings = config.entries().into_iter().map(|entry| v1::Setting {
+        source: entry.origin.to_string(),
+        key: entry.key,
+        value: entry.value,
+    });
+    v1::GetConfigResponse {
+        job: id.to_string(),
+        settings: settings.collect(),
+        warnings: texts(config.warnings()),
+    }
+}
+
+/// Adds the keys of the request's typed restart strategy to `set`, and returns whether it has one.
+pub(crate) fn strategy_keys(request: &mut v1::SetConfigRequest) -> Result<bool, Invalid> {
+    let Some(strategy) = &request.restart_strategy else {
+        return Ok(false);
+    };
+    request.set.extend(strategy.to_keys()?);
+    Ok(true)
 }

@@ -17,10 +17,12 @@ use weir_chassis::{clock, metrics};
 use weir_core::config::WeirConfig;
 use weir_core::coordination::{Answer, Entry, Fleet, Job, Moment};
 use weir_core::id::JobId;
+use weir_core::workers::CLUSTER;
 use weir_proto::v1::event::Kind;
 use weir_proto::{Judgement, v1};
 
 use crate::executor::Executor;
+use crate::workers::{self, Stored, Workers};
 use crate::{SERVICE, api};
 
 const TIDY_EVERY: Duration = Duration::from_hours(1);
@@ -28,6 +30,7 @@ const TIDY_EVERY: Duration = Duration::from_hours(1);
 pub(crate) struct Coordinator {
     bus: Bus,
     fleet: Fleet,
+    workers: Workers,
     ledger: Ledger,
     executor: Executor,
     tasks: JoinSet<Finished>,
@@ -79,11 +82,13 @@ impl Coordinator {
         config: &Arc<WeirConfig>,
         executor: &Executor,
     ) -> anyhow::Result<Self> {
-        let (ledger, jobs) = Ledger::adopt::<Job>(bus, store, SERVICE).await?;
-        let fleet = Fleet::new(config.clone(), jobs.into_values());
+        let (ledger, jobs) = Ledger::adopt(bus, store, SERVICE).await?;
+        let (workers, jobs) = Workers::open(bus, config, jobs).await?;
+        let fleet = Fleet::new(config.clone(), jobs);
         let mut coordinator = Self {
             bus: bus.clone(),
             fleet,
+            workers,
             ledger,
             executor: executor.clone(),
             tasks: JoinSet::new(),
@@ -115,6 +120,7 @@ impl Coordinator {
                 observation = observations.next() => self.fleet.observe(&observation?.value, &moment(None)),
                 delivery = verdicts.next() => self.on_verdict(delivery?).await?,
                 _ = tidying.tick() => self.tidy().await?,
+                woken = self.workers.wake() => woken?,
                 () = tokio::time::sleep(deadline.unwrap_or(TIDY_EVERY).min(TIDY_EVERY)) => {}
             }
             advanced = clock::now();
@@ -126,14 +132,22 @@ impl Coordinator {
         let at = moment(None);
         let orders = self.fleet.advance(&at);
         let (mut commits, mut updates, mut news) = (Vec::new(), Vec::new(), Vec::new());
-        for (id, entries) in self.fleet.take_changes(at.now) {
-            match self.fleet.job(&id) {
+        self.workers.catch_up();
+        let mut step = self.workers.jobs.settle(&at);
+        for (id, entries) in self
+            .fleet
+            .take_changes(at.now)
+            .into_iter()
+            .chain(step.changes.drain(..))
+        {
+            let worker_job = || Some(Stored::Workers(Box::new(self.workers.jobs.stored(&id)?)));
+            match self.fleet.job(&id).map(Stored::Flink).or_else(worker_job) {
                 Some(job) => {
                     let outbox = entries.iter().map(|entry| {
                         self.bus
                             .outgoing(&event_of(&id, entry), entry.trace.clone())
                     });
-                    commits.push(Commit::new(&id, job, outbox.collect())?);
+                    commits.push(Commit::new(&id, &job, outbox.collect())?);
                 }
                 None => self.ledger.forget(&id).await?,
             }
@@ -145,6 +159,7 @@ impl Coordinator {
         if any {
             metrics::COMMITS.since(start, &[]);
         }
+        self.workers.send(step, self.ledger.epoch()).await;
         self.bus.announce(updates).await?;
         for (id, entry) in news {
             trace::made(SERVICE, &id, &entry.reason, entry.trace.as_deref());
@@ -192,6 +207,9 @@ impl Coordinator {
                 let at = moment(trace::parent_in(&span));
                 match weir_proto::judgement(event) {
                     Ok(Judgement::Failure(verdict)) => self.fleet.judge(&job, &verdict, &at),
+                    Ok(Judgement::Rescale(proposal)) if job.cluster().as_str() == CLUSTER => {
+                        self.workers.jobs.propose(&job, &proposal, &at)
+                    }
                     Ok(Judgement::Rescale(proposal)) => self.fleet.propose(&job, &proposal, &at),
                     Err(error) => {
                         tracing::warn!(job = job.as_str(), %error, "skipped an invalid verdict")
@@ -239,6 +257,7 @@ impl Coordinator {
         });
         let outcome = api::answer(
             &mut self.fleet,
+            &mut self.workers.jobs,
             request.value,
             &moment(trace::parent_in(&span)),
         );
@@ -253,7 +272,8 @@ impl Coordinator {
     fn update_of(&self, id: &JobId) -> v1::JobUpdate {
         v1::JobUpdate {
             id: id.to_string(),
-            job: self.fleet.status(id).map(Into::into),
+            job: workers::announced(&self.workers.jobs, id)
+                .or_else(|| self.fleet.status(id).map(Into::into)),
         }
     }
 
@@ -263,7 +283,9 @@ impl Coordinator {
             .announce_all(
                 self.fleet
                     .jobs_after("")
-                    .map(|job| self.update_of(job.id()))
+                    .map(Job::id)
+                    .chain(self.workers.jobs.ids_after(""))
+                    .map(|id| self.update_of(id))
                     .collect(),
             )
             .await?;

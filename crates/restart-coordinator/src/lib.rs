@@ -8,6 +8,8 @@ mod checkpoint_folder;
 mod coordinator;
 mod executor;
 mod shelf;
+mod worker_api;
+mod workers;
 
 use std::sync::Arc;
 

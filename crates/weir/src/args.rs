@@ -52,6 +52,8 @@ pub(crate) enum Command {
     Submit(client::submit::Args),
     /// List the jobs
     Jobs(Watched<Plain>),
+    /// List the workers
+    Workers(Watched<Plain>),
     /// Show how a job stands, what Weir would do about it, and why
     Explain(Watched<JobArg>),
     /// Show what Weir did about a job

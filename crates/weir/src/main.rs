@@ -39,6 +39,7 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Supervise(helper) => helper.run(),
         Command::Submit(args) => submit::run(args, global),
         Command::Jobs(args) => args.run(global, async |api, _| jobs::run(api).await),
+        Command::Workers(args) => args.run(global, async |api, _| client::workers::list(api).await),
         Command::Explain(args) => args.run(global, explain::run),
         Command::History(args) => args.run(global, events::history),
         Command::Events(args) => with_api(global, async |api| events::events(api, args).await),

@@ -49,6 +49,11 @@ pub(super) fn read(
             return Err(written
                 .invalid("a cluster's name is 1 to 256 bytes, with no `/` or control character"));
         }
+        if name == crate::workers::CLUSTER {
+            return Err(
+                written.invalid("`workers` stands for Weir's own workers; choose another name")
+            );
+        }
         let url = parse_url(&written)?;
         // Weir would see each job twice, and act on it twice.
         if let Some(other) = addresses.insert(address(&url), name.clone()) {

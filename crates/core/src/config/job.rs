@@ -46,7 +46,9 @@ pub struct JobConfig {
     pub stateless: bool,
     pub(super) warnings: Vec<Warning>,
     /// The job's level over the cluster's.
-    merged: Layer,
+    pub(super) merged: Layer,
+    /// The keys of worker jobs mean nothing to it.
+    pub(super) on_flink: bool,
     /// The level that supplied the restart strategy.
     restart_keys: Layer,
     /// Values that Flink reported in place of configured ones.
@@ -100,6 +102,7 @@ impl JobConfig {
             stateless: merged.get(table::STATELESS)?.unwrap_or(false),
             warnings,
             merged,
+            on_flink: false,
             restart_keys: match restart_level {
                 RestartLevel::Job => job,
                 RestartLevel::Cluster => cluster.clone(),
@@ -125,8 +128,9 @@ impl JobConfig {
                 .map_or(&Origin::Default, |setting| &setting.origin);
             Some(Entry::new(key.name, strategy.get(key.name)?, origin))
         });
-        let others = [Group::Job, Group::Scaling]
+        let others = [Group::Job, Group::WorkerJob, Group::Scaling]
             .into_iter()
+            .filter(|group| !(self.on_flink && *group == Group::WorkerJob))
             .flat_map(|group| self.merged.entries(group))
             .filter(|entry| !strategy.contains_key(&entry.key))
             .map(|entry| self.effective(entry));

@@ -20,6 +20,7 @@ mod rules;
 mod scaling;
 mod standard;
 mod table;
+mod workers;
 pub(crate) mod yaml;
 
 use std::collections::BTreeMap;

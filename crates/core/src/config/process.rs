@@ -12,6 +12,7 @@ use super::{
     clusters, restart,
 };
 use crate::id::ClusterId;
+use crate::workers::LeaseSettings;
 
 #[derive(Clone, Debug)]
 pub struct WeirConfig {
@@ -21,6 +22,7 @@ pub struct WeirConfig {
     pub namespace: String,
     /// Whether discovered jobs are managed, and not only advised.
     pub manage: bool,
+    pub leases: LeaseSettings,
     /// The cluster default: `--set` over the file.
     shared: Layer,
     rules: Vec<Rule>,
@@ -74,6 +76,7 @@ impl WeirConfig {
                 .get(table::NAMESPACE)?
                 .unwrap_or_else(|| "weir".to_owned()),
             manage: shared.get(table::MANAGE)?.unwrap_or(false),
+            leases: super::workers::leases(&shared)?,
             shared,
             rules,
             named,
@@ -86,6 +89,7 @@ impl WeirConfig {
     /// Tries the cluster default, and then each rule over the earlier ones that it cannot escape.
     fn check_job_keys(&mut self) -> Result<(), ConfigError> {
         let mut warnings = restart::idle_parameters(&self.shared)?;
+        self.cluster_default(Facts::default())?.worker_settings()?;
         warnings.extend(self.resolve(Layer::default(), Facts::default())?.warnings);
         for (index, rule) in self.rules.iter().enumerate() {
             let mut level = Layer::default();
@@ -151,6 +155,7 @@ impl WeirConfig {
             &mut warnings,
         ));
         let mut config = self.resolve(level, facts)?;
+        config.place_on(cluster)?;
         config
             .warnings
             .retain(|warning| warning.origin == Origin::Job);

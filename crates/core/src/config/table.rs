@@ -38,6 +38,8 @@ pub(super) enum Group {
     /// Of one restart strategy. It is read only when that strategy is chosen.
     RestartParameter,
     Scaling,
+    /// Of a job whose tasks run on workers.
+    WorkerJob,
 }
 
 #[derive(Debug)]
@@ -51,7 +53,12 @@ pub(super) struct Key {
     pub doc: &'static str,
 }
 
-const fn key(name: &'static str, kind: Kind, default: &'static str, doc: &'static str) -> Key {
+pub(super) const fn key(
+    name: &'static str,
+    kind: Kind,
+    default: &'static str,
+    doc: &'static str,
+) -> Key {
     Key {
         name,
         alias: None,
@@ -69,12 +76,13 @@ impl Key {
 }
 
 /// Each group with its heading in the reference.
-pub(super) const GROUPS: [(Group, &str, &[Key]); 5] = [
+pub(super) const GROUPS: [(Group, &str, &[Key]); 6] = [
     (Group::Process, "The process", PROCESS),
     (Group::Named, "Clusters and rules", NAMED),
     (Group::Job, "A job", JOB),
     (Group::RestartParameter, "Restart strategies", RESTART),
     (Group::Scaling, "Scaling", SCALING),
+    (Group::WorkerJob, "A worker job", super::workers::KEYS),
 ];
 
 pub(super) fn all() -> impl Iterator<Item = (Group, &'static Key)> {
@@ -93,6 +101,10 @@ const PROCESS: &[Key] = &[
         "Whether discovered jobs are managed, and not only advised. `--manage` sets it."),
     key(ELASTIC, Kind::Flag, "false",
         "Whether clusters start TaskManagers on demand, so that a job may grow past the free slots."),
+    key(super::workers::LEASE, Kind::Duration(2000), "10 s",
+        "How long a worker's tasks run without word from Weir, and so how long a silent worker's tasks wait to be replaced."),
+    key(super::workers::HEARTBEAT_INTERVAL, Kind::Duration(50), "500 ms",
+        "How often a worker reports. At most 1 s, and a quarter of the lease."),
 ];
 
 #[rustfmt::skip]

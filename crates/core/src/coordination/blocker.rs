@@ -25,6 +25,10 @@ pub(super) enum Blocker {
     CheckpointInMemory,
     StateGone,
     NoJar,
+    /// The state machine of a worker job has turned the rescale down.
+    Refused {
+        why: crate::reason::Reason,
+    },
     NoSlots {
         wanted: u32,
         free: u32,
@@ -56,6 +60,7 @@ impl fmt::Display for Blocker {
                 "no checkpoint outlived its last run, and Weir starts a job empty only with `--without-state`",
             ),
             Self::NoJar => f.write_str("it was not submitted through Weir, which therefore has no jar for it"),
+            Self::Refused { why } => why.fmt(f),
             Self::NoSlots { wanted, free, taskmanagers } => write!(
                 f,
                 "that takes {} more, and the cluster has {free} to spare (TaskManagers wanted: {taskmanagers})",

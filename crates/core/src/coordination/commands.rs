@@ -9,7 +9,7 @@ use super::fleet::{Fleet, Moment, Scene};
 use super::job::{Job, Mode, Phase};
 use super::restore::{Restore, StartFrom};
 use crate::config::{self, JobConfig, Keys, Warning};
-use crate::graph::{Parallelism, Vertex};
+use crate::graph::{Graph, Parallelism, Vertex};
 use crate::id::JobId;
 use crate::observation::{Retention, RunState};
 
@@ -223,7 +223,7 @@ impl Job {
         if !open_to_it || self.run.state != Some(RunState::Running) {
             return Err(self.refuse(VERB, format!("it is {}", self.state())));
         }
-        let to = self.size_for(request)?;
+        let to = request.size_for(&self.graph, &self.parallelism)?;
         self.rescales_in_place()
             .map_err(|blocker| self.refuse(VERB, blocker))?;
         if to == self.parallelism {
@@ -247,76 +247,6 @@ impl Job {
         let steps = Steps::between(&self.graph, &self.parallelism, &to);
         self.rescale(to, &Change::RescalingOnRequest { steps }, at);
         Ok(extra)
-    }
-
-    fn size_for(&self, request: &RescaleRequest) -> Result<Parallelism, CommandError> {
-        if request.all.is_none() && request.vertices.is_empty() {
-            return Err(CommandError::invalid("no parallelism was given"));
-        }
-        if request
-            .all
-            .iter()
-            .chain(request.vertices.values())
-            .any(|&parallelism| parallelism == 0)
-        {
-            return Err(CommandError::invalid("a parallelism must be at least 1"));
-        }
-        let ceiling = |vertex: &Vertex| {
-            vertex
-                .max_parallelism
-                .min(vertex.partitions.unwrap_or(u32::MAX))
-        };
-        let mut size = self.parallelism.clone();
-        if let Some(all) = request.all {
-            size.extend(
-                self.graph
-                    .vertices()
-                    .iter()
-                    .map(|vertex| (vertex.id.clone(), all.min(ceiling(vertex)))),
-            );
-        }
-        for (wanted, &parallelism) in &request.vertices {
-            let vertex = self.find_vertex(wanted)?;
-            if parallelism > ceiling(vertex) {
-                let limit = if ceiling(vertex) < vertex.max_parallelism {
-                    "its partition count"
-                } else {
-                    "its max parallelism"
-                };
-                return Err(CommandError::Invalid(format!(
-                    "`{}` cannot go above {}, {limit}",
-                    vertex.name,
-                    ceiling(vertex)
-                )));
-            }
-            size.insert(vertex.id.clone(), parallelism);
-        }
-        Ok(size)
-    }
-
-    fn find_vertex(&self, wanted: &str) -> Result<&Vertex, CommandError> {
-        let vertices = self.graph.vertices();
-        let found: Vec<_> = vertices
-            .iter()
-            .filter(|vertex| vertex.id.as_str() == wanted || vertex.name == wanted)
-            .collect();
-        if let [vertex] = found[..] {
-            return Ok(vertex);
-        }
-        let known: Vec<_> = vertices
-            .iter()
-            .take(20)
-            .map(|vertex| format!("`{}` ({})", vertex.name, vertex.id))
-            .collect();
-        let problem = if found.is_empty() {
-            "no vertex is"
-        } else {
-            "several vertices are"
-        };
-        Err(CommandError::Invalid(format!(
-            "{problem} called `{wanted}`; the job has {}",
-            known.join(", ")
-        )))
     }
 
     fn restart(
@@ -433,14 +363,96 @@ impl Job {
     }
 
     fn note_config(&mut self, before: &Keys, at: &Moment) {
-        let all: BTreeSet<_> = before.keys().chain(self.config.keys()).collect();
-        let keys: Vec<_> = all
-            .into_iter()
-            .filter(|&key| before.get(key) != self.config.get(key))
-            .cloned()
-            .collect();
-        if !keys.is_empty() {
-            self.note(&Change::Reconfigured { keys }, at);
+        if let Some(change) = Change::between(before, &self.config) {
+            self.note(&change, at);
         }
+    }
+}
+
+impl RescaleRequest {
+    pub(super) fn size_for(
+        &self,
+        graph: &Graph,
+        current: &Parallelism,
+    ) -> Result<Parallelism, CommandError> {
+        if self.all.is_none() && self.vertices.is_empty() {
+            return Err(CommandError::invalid("no parallelism was given"));
+        }
+        if self
+            .all
+            .iter()
+            .chain(self.vertices.values())
+            .any(|&parallelism| parallelism == 0)
+        {
+            return Err(CommandError::invalid("a parallelism must be at least 1"));
+        }
+        let ceiling = |vertex: &Vertex| {
+            vertex
+                .max_parallelism
+                .min(vertex.partitions.unwrap_or(u32::MAX))
+        };
+        let mut size = current.clone();
+        if let Some(all) = self.all {
+            size.extend(
+                graph
+                    .vertices()
+                    .iter()
+                    .map(|vertex| (vertex.id.clone(), all.min(ceiling(vertex)))),
+            );
+        }
+        for (wanted, &parallelism) in &self.vertices {
+            let vertex = Self::find_vertex(graph, wanted)?;
+            if parallelism > ceiling(vertex) {
+                let limit = if ceiling(vertex) < vertex.max_parallelism {
+                    "its partition count"
+                } else {
+                    "its max parallelism"
+                };
+                return Err(CommandError::Invalid(format!(
+                    "`{}` cannot go above {}, {limit}",
+                    vertex.name,
+                    ceiling(vertex)
+                )));
+            }
+            size.insert(vertex.id.clone(), parallelism);
+        }
+        Ok(size)
+    }
+
+    fn find_vertex<'a>(graph: &'a Graph, wanted: &str) -> Result<&'a Vertex, CommandError> {
+        let vertices = graph.vertices();
+        let found: Vec<_> = vertices
+            .iter()
+            .filter(|vertex| vertex.id.as_str() == wanted || vertex.name == wanted)
+            .collect();
+        if let [vertex] = found[..] {
+            return Ok(vertex);
+        }
+        let known: Vec<_> = vertices
+            .iter()
+            .take(20)
+            .map(|vertex| format!("`{}` ({})", vertex.name, vertex.id))
+            .collect();
+        let problem = if found.is_empty() {
+            "no vertex is"
+        } else {
+            "several vertices are"
+        };
+        Err(CommandError::Invalid(format!(
+            "{problem} called `{wanted}`; the job has {}",
+            known.join(", ")
+        )))
+    }
+}
+
+impl Change {
+    /// The change from one set of a job's keys to another, if there is any.
+    pub(super) fn between(before: &Keys, after: &Keys) -> Option<Self> {
+        let all: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+        let changed = all
+            .into_iter()
+            .filter(|&key| before.get(key) != after.get(key));
+        let keys: Vec<_> = changed.cloned().collect();
+        (!keys.is_empty()).then_some(Self::Reconfigured { keys })
     }
 }

@@ -56,7 +56,7 @@ impl History {
         let text_bytes = |entries: &VecDeque<Entry>| {
             entries
                 .iter()
-                .map(|entry| entry.reason.text.len())
+                .map(|entry| serde_json::to_vec(&entry.reason).map_or(0, |stored| stored.len()))
                 .sum::<usize>()
         };
         while self.entries.len() > self.fresh

@@ -23,6 +23,8 @@ mod submit;
 #[cfg(test)]
 mod tests;
 mod tracking;
+mod worker_commands;
+mod worker_jobs;
 
 pub use calls::{Answer, Call, Order, Submission};
 pub use commands::{CommandError, Consent, RescaleRequest};
@@ -34,3 +36,5 @@ pub use rescale::Proposal;
 pub use restore::StartFrom;
 pub use status::{JobState, Status};
 pub use submit::JobSpec;
+pub use worker_commands::WorkerJobSpec;
+pub use worker_jobs::{StoredWorkerJob, WorkerJobs, WorkerStep};

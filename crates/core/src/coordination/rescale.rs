@@ -14,7 +14,7 @@ use crate::reason::Reason;
 use crate::time::Time;
 
 /// A proposal that waited longer than this for the coordinator is about load that has passed.
-const PROPOSAL_GOOD_FOR: Duration = Duration::from_mins(2);
+pub(super) const PROPOSAL_GOOD_FOR: Duration = Duration::from_mins(2);
 /// Flink holds a rescale back for its cooldown and for new TaskManagers, and the job then has to
 /// restore its state. This leaves all of them ample time.
 const RESCALE_WITHIN: Duration = Duration::from_mins(10);

@@ -31,6 +31,8 @@ pub enum JobState {
     Failed,
     Lost,
     Unreachable,
+    /// Tasks of a worker job have no slots.
+    Waiting,
 }
 
 impl JobState {
@@ -39,6 +41,7 @@ impl JobState {
         matches!(
             self,
             Self::Starting
+                | Self::Waiting
                 | Self::Running
                 | Self::Rescaling
                 | Self::Restarting
@@ -78,6 +81,8 @@ pub struct Status<'a> {
     pub cannot_recover: Option<Reason>,
     pub scaling_keys: Keys,
     pub elastic: bool,
+    /// Whether a Flink job is under the adaptive scheduler.
+    pub adaptive: Option<bool>,
 }
 
 impl Fleet {
@@ -179,6 +184,7 @@ impl Job {
                 .map(|settings| settings.scaling_keys())
                 .unwrap_or_default(),
             elastic: scene.is_elastic(),
+            adaptive: self.run.adaptive,
         }
     }
 }

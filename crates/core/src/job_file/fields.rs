@@ -126,4 +126,28 @@ impl<'a> Fields<'a> {
             None => Ok(flat),
         }
     }
+
+    pub(super) fn list(&self, name: &str) -> Result<&'a [Node], ConfigError> {
+        let items = self.read(name, "a list", |node| match &node.shape {
+            Shape::List(items) => Some(&**items),
+            _ => None,
+        })?;
+        Ok(items.unwrap_or_default())
+    }
+
+    /// One of a few words, in any case.
+    pub(super) fn choice<T: Copy>(
+        &self,
+        name: &str,
+        choices: &[(&str, T)],
+    ) -> Result<Option<T>, ConfigError> {
+        let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+        self.read(name, &format!("`{}`", words.join("` or `")), |node| {
+            let text = node.text()?.trim();
+            let chosen = choices
+                .iter()
+                .find(|(word, _)| word.eq_ignore_ascii_case(text));
+            chosen.map(|(_, value)| *value)
+        })
+    }
 }

@@ -10,7 +10,7 @@ use crate::id::ClusterId;
 /// Flink has at most this many key groups.
 const MAX_PARALLELISM: u32 = 1 << 15;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FlinkJob {
     /// May be left out where Weir has one cluster.
     pub cluster: Option<ClusterId>,

@@ -2,6 +2,7 @@
 
 mod fields;
 mod flink;
+mod workers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -32,6 +33,8 @@ pub struct JobFile {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Runtime {
     Flink(FlinkJob),
+    /// Directories are relative to the job file.
+    Workers(crate::workers::Spec),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -61,7 +64,12 @@ impl JobFile {
     pub fn parse(file_name: &str, text: &str) -> Result<Self, ConfigError> {
         let file: Arc<str> = file_name.into();
         let root = yaml::parse(&file, text)?;
-        let fields = Fields::of(&file, "a job file", &root, &["name", "config", "flink"])?;
+        let fields = Fields::of(
+            &file,
+            "a job file",
+            &root,
+            &["name", "config", "flink", "vertices", "edges"],
+        )?;
 
         let name = fields.required("name", Fields::text)?;
         check_name(&name).map_err(|error| fields.error("name", error.to_string()))?;
@@ -87,8 +95,15 @@ impl JobFile {
             warnings.push(Warning::no_effect(origin, &foreign.key, why));
         }
 
-        let flink = fields.required("flink", Fields::node)?;
-        let runtime = Runtime::Flink(FlinkJob::read(&file, flink, &mut warnings)?);
+        let for_workers = fields.node("vertices")?.or(fields.node("edges")?);
+        let runtime = match (fields.node("flink")?, for_workers) {
+            (Some(flink), None) => Runtime::Flink(FlinkJob::read(&file, flink, &mut warnings)?),
+            (None, Some(_)) => Runtime::Workers(workers::read(&file, &fields)?),
+            _ => {
+                let problem = "a job file needs `flink`, or else `vertices` and their `edges`";
+                return Err(fields.error("flink", problem.to_owned()));
+            }
+        };
         Ok(Self {
             name,
             config,

@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::job::Verdict;
 use super::pool::Claims;
 use super::protocol::{Commands, Heartbeat, WorkerKey};
-use super::{CLUSTER, Job, JobSettings, Pool, Refusal, Roster, Spec, Why};
+use super::{CLUSTER, Job, JobSettings, Pool, Refusal, Roster, Spec, State, Why};
 use crate::graph::Parallelism;
 use crate::id::JobId;
+use crate::reason::Reason;
 use crate::time::Time;
 
 /// The grace of a task whose job Weir does not know.
@@ -25,7 +26,8 @@ pub struct Step {
 #[derive(Debug)]
 pub struct Change {
     pub job: JobId,
-    pub events: Vec<Why>,
+    /// Each with the state that it left the job in.
+    pub events: Vec<(State, Why)>,
 }
 
 #[derive(Debug)]
@@ -185,7 +187,22 @@ impl Fleet {
         take_checkpoint: bool,
         now: Time,
     ) -> Result<(), Refusal> {
-        self.steer(id, |job, pool| job.rescale(to, take_checkpoint, pool, now))
+        self.steer(id, |job, pool| {
+            job.rescale(to, take_checkpoint, None, pool, now)
+        })
+    }
+
+    /// A rescale that the autoscaler has asked for.
+    pub fn propose(
+        &mut self,
+        id: &JobId,
+        to: &Parallelism,
+        because: Reason,
+        now: Time,
+    ) -> Result<(), Refusal> {
+        self.steer(id, |job, pool| {
+            job.rescale(to, true, Some(because), pool, now)
+        })
     }
 
     pub fn restart(&mut self, id: &JobId, without_state: bool, now: Time) -> Result<(), Refusal> {
@@ -228,7 +245,7 @@ impl Fleet {
     }
 
     /// Decides what follows from the inputs so far. `jitter` gives numbers uniform in -1..=1.
-    pub fn settle(&mut self, now: Time, mut jitter: impl FnMut() -> f64) -> Step {
+    pub fn settle(&mut self, now: Time, mut jitter: impl FnMut(&JobId) -> f64) -> Step {
         let mut touched = std::mem::take(&mut self.touched);
         let due = self
             .deadlines
@@ -243,7 +260,7 @@ impl Fleet {
             let Some(entry) = self.jobs.get_mut(id) else {
                 continue;
             };
-            entry.job.review(&self.pool, now, jitter());
+            entry.job.review(&self.pool, now, jitter(id));
             entry.update_claims(&mut self.pool);
             if entry.job.wants_slots() {
                 self.queue.insert(id.clone());

@@ -21,7 +21,7 @@ pub use job::{Job, JobSettings, Record, State, TaskState, TaskView};
 pub use meter::{Layout, Meter};
 pub use pool::Pool;
 pub use roster::{LossCause, Member, Roster, RosterVersion, Standing};
-pub use spec::{EdgeSpec, Spec, SpecError, VertexSpec};
+pub use spec::{EdgeSpec, MAX_KEY_GROUPS, Spec, SpecError, VertexSpec};
 pub use why::{Cause, Refusal, Why};
 
 /// The cluster that every worker job is on.

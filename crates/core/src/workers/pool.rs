@@ -34,10 +34,10 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// Each worker, with the number of tasks placed on it.
-    pub fn members(&self) -> impl Iterator<Item = (&Member, u32)> {
+    /// Each worker in the order of their keys, with the number of tasks placed on it.
+    pub fn members(&self) -> impl Iterator<Item = (WorkerKey, &Member, u32)> {
         let workers = self.workers.iter();
-        workers.map(|(key, worker)| (&worker.member, self.used(*key)))
+        workers.map(|(key, worker)| (*key, &worker.member, self.used(*key)))
     }
 
     pub fn id(&self, key: WorkerKey) -> Option<&WorkerId> {
@@ -104,7 +104,7 @@ impl Pool {
             .unwrap_or_default()
     }
 
-    pub(super) fn name(&self, key: WorkerKey) -> String {
+    pub fn name(&self, key: WorkerKey) -> String {
         self.id(key)
             .map_or_else(|| key.to_string(), |id| id.name.clone())
     }
@@ -133,7 +133,7 @@ impl Pool {
 
     pub(super) fn suspects(&self) -> u32 {
         self.members()
-            .filter(|(member, _)| member.standing.is_suspect())
+            .filter(|(_, member, _)| member.standing.is_suspect())
             .count() as u32
     }
 

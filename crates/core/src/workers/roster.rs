@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::protocol::WorkerId;
+use crate::reason::Reason;
 use crate::time::{Roughly, Time};
 
 /// A later roster replaces an earlier one whole, so a lost one costs only a moment.
@@ -64,6 +65,22 @@ pub enum LossCause {
     /// Its lease ran out while Weir was paused, down or cut off from its bus.
     Outage,
     Left,
+}
+
+impl Member {
+    /// Its standing, in a sentence that names it.
+    pub fn reason(&self) -> Reason {
+        let state = match self.standing {
+            Standing::Trusted => "ready",
+            Standing::Leaving => "leaving",
+            Standing::Lost { .. } => "lost",
+            _ => "suspect",
+        };
+        Reason {
+            text: format!("worker {} is {state}: {}", self.id.name, self.standing),
+            ..Reason::of(&self.standing)
+        }
+    }
 }
 
 impl Standing {

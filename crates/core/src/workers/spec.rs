@@ -12,11 +12,11 @@ use crate::regions::{Exchange, Pattern, Regions, Topology, TopologyError};
 /// With these, a job's record fits one NATS message.
 pub(super) const MAX_TASKS: u64 = 20_000;
 const MAX_VERTICES: usize = 128;
-const MAX_EDGES: usize = 512;
+const MAX_EDGES: usize = 256;
 const MAX_ID_BYTES: usize = 64;
 const MAX_TEXT_BYTES: usize = 64 << 10;
 /// As in Flink.
-const MAX_KEY_GROUPS: u32 = 1 << 15;
+pub const MAX_KEY_GROUPS: u32 = 1 << 15;
 const MIN_DEFAULT_KEY_GROUPS: u32 = 128;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

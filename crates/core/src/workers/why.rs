@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{LossCause, SpecError, State};
 use crate::graph::Parallelism;
 use crate::id::VertexId;
+use crate::reason::Reason;
 use crate::restart::Exhausted;
 use crate::time::Roughly;
 
@@ -101,6 +102,8 @@ pub enum Why {
         from: Parallelism,
         to: Parallelism,
         checkpoint: Option<u64>,
+        /// The autoscaler's reason, unless a person asked.
+        because: Option<Reason>,
     },
     Rescaled {
         to: Parallelism,
@@ -343,11 +346,16 @@ impl fmt::Display for Why {
                 from,
                 to,
                 checkpoint,
+                because,
             } => {
                 write!(f, "rescaling {}", sizes(to, Some(from)))?;
                 match checkpoint {
                     Some(checkpoint) => write!(f, ", after checkpoint {checkpoint}"),
                     None => f.write_str(", without a new checkpoint"),
+                }?;
+                match because {
+                    Some(because) => write!(f, ": {because}"),
+                    None => f.write_str(", on request"),
                 }
             }
             Self::Rescaled { to, tasks: all } => {

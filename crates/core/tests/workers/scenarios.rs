@@ -473,7 +473,7 @@ fn a_job_of_the_most_tasks_keeps_to_its_share_of_one_message() {
         .fleet
         .submit("job", spec, settings(), false, world.now)
         .unwrap();
-    let step = world.fleet.settle(world.now, || 0.0);
+    let step = world.fleet.settle(world.now, |_| 0.0);
     let deploys = step
         .commands
         .values()

@@ -203,7 +203,7 @@ impl World {
     fn coordinate(&mut self) {
         let step = self
             .fleet
-            .settle(self.now, || self.random.random_range(-1.0..=1.0));
+            .settle(self.now, |_| self.random.random_range(-1.0..=1.0));
         let crash = self.crash.take();
         for change in step.changes.into_iter().filter(|_| crash != Some(false)) {
             let job = self.job(&change.job);
@@ -214,7 +214,7 @@ impl World {
                 change
                     .events
                     .into_iter()
-                    .map(|why| (change.job.clone(), why)),
+                    .map(|(_, why)| (change.job.clone(), why)),
             );
         }
         if crash.is_some() {

@@ -46,7 +46,11 @@ pub(crate) async fn events(api: &mut Api, args: Args) -> anyhow::Result<()> {
                 let (time, text) = (wording::time(event.time), what(&event));
                 output::line(format!(
                     "{time}  {}  {:<10}  {text}",
-                    event.job,
+                    if event.job.is_empty() {
+                        weir_core::workers::CLUSTER
+                    } else {
+                        &event.job
+                    },
                     label(&event)
                 ))?;
             }
@@ -68,6 +72,7 @@ fn label(event: &v1::Event) -> String {
         Some(Kind::JobChanged(changed)) => wording::state(changed.state()),
         Some(Kind::FailureDetected(_)) => "detected".to_owned(),
         Some(Kind::RescaleProposed(_)) => "proposed".to_owned(),
+        Some(Kind::WorkerChanged(changed)) => wording::last_word(changed.state().as_str_name()),
         None => wording::UNKNOWN.to_owned(),
     }
 }

@@ -28,7 +28,10 @@ pub(crate) async fn run(api: &mut Api, args: JobArg) -> anyhow::Result<()> {
         .as_ref()
         .filter(|assessment| !assessment.vertices.is_empty())
     {
-        Some(assessment) => measured(&assessment.vertices),
+        Some(assessment) => {
+            measured(&assessment.vertices).and_then(|()| super::workers::tasks(&job))
+        }
+        None if job.worker_job.is_some() => super::workers::tasks(&job),
         None if job.vertices.is_empty() => Ok(()),
         None => {
             output::line("")?;
@@ -61,7 +64,10 @@ fn summary(job: &v1::Job) -> Vec<(&'static str, String)> {
                 text(job.reason.as_ref())
             ),
         ),
-        ("Flink job", job.flink_job_id.clone()),
+        match &job.worker_job {
+            Some(worker_job) => ("Regions", super::workers::summary(worker_job)),
+            None => ("Flink job", job.flink_job_id.clone()),
+        },
     ];
     if let Some(assessment) = &job.assessment {
         lines.push((
@@ -76,8 +82,14 @@ fn summary(job: &v1::Job) -> Vec<(&'static str, String)> {
             lines.push((
                 "Wanted",
                 format!(
-                    "TaskManagers: {} more, for {} more slots",
-                    assessment.taskmanagers_wanted, assessment.slots_wanted
+                    "{}: {} more, for {} more slots",
+                    if job.worker_job.is_some() {
+                        "Workers"
+                    } else {
+                        "TaskManagers"
+                    },
+                    assessment.taskmanagers_wanted,
+                    assessment.slots_wanted
                 ),
             ));
         }

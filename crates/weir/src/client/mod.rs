@@ -10,6 +10,7 @@ pub(crate) mod steer;
 pub(crate) mod submit;
 pub(crate) mod watch;
 mod wording;
+pub(crate) mod workers;
 
 pub(crate) use connection::{Api, gateways, with_api};
 

@@ -42,6 +42,9 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
             Runtime::Flink(job) => {
                 v1::job_spec::Runtime::Flink(flink_spec(api, job, &args.file).await?)
             }
+            Runtime::Workers(spec) => {
+                v1::job_spec::Runtime::Workers(super::workers::spec(spec, &args.file)?)
+            }
         };
         let spec = v1::JobSpec {
             name: file.name,
@@ -59,7 +62,14 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
         if !args.no_wait {
             job = taken_or_refused(api, job).await?;
         }
-        if job.state() == v1::JobState::Failed {
+        // Slots are handed out with the commit, so only now does it show whether there were any.
+        if job.worker_job.is_some() {
+            let found = api
+                .control
+                .get_job(v1::GetJobRequest { job: job.id })
+                .await?;
+            job = found.into_inner().job.unwrap_or_default();
+        } else if job.state() == v1::JobState::Failed {
             bail!(
                 "{} has failed: {}",
                 job.id,

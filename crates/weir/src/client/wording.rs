@@ -15,7 +15,7 @@ pub(super) fn or_unknown(value: Option<impl Display>) -> String {
 }
 
 /// `RUNNING` of `JOB_STATE_RUNNING`, in lower case.
-fn last_word(constant: &str) -> String {
+pub(super) fn last_word(constant: &str) -> String {
     constant
         .rsplit('_')
         .next()

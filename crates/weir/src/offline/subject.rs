@@ -8,7 +8,8 @@ use weir_core::config::{
     self, ConfigError, ConfigFile, Entry, Facts, JobConfig, Keys, Origin, RestartLevel, WeirConfig,
 };
 use weir_core::id::ClusterId;
-use weir_core::job_file::{JobFile, Runtime};
+use weir_core::job_file::{FlinkJob, JobFile, Runtime};
+use weir_core::workers::CLUSTER;
 
 use crate::config_args::ConfigArgs;
 use crate::{output, text_file};
@@ -82,7 +83,14 @@ impl Subject {
         facts: Facts<'_>,
     ) -> Result<Resolved, ConfigError> {
         output::warn(&file.warnings);
-        let Runtime::Flink(flink) = &file.runtime;
+        let on_workers = FlinkJob {
+            cluster: Some(CLUSTER.into()),
+            ..FlinkJob::default()
+        };
+        let flink = match &file.runtime {
+            Runtime::Flink(flink) => flink,
+            Runtime::Workers(_) => &on_workers,
+        };
         let only_cluster = weir
             .clusters
             .keys()

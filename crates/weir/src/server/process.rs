@@ -111,7 +111,9 @@ impl Process<'_> {
                 Service::MetricsCollector => {
                     tasks.spawn(weir_metrics_collector::run(chassis, config))
                 }
-                Service::FailureDetector => tasks.spawn(weir_failure_detector::run(chassis)),
+                Service::FailureDetector => {
+                    tasks.spawn(weir_failure_detector::run(chassis, config.leases))
+                }
                 Service::RestartCoordinator => {
                     tasks.spawn(weir_restart_coordinator::run(chassis, config))
                 }

@@ -17,6 +17,8 @@ mod view;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use self::checkpoint::Pending;
 use self::failure::Failures;
 use self::record::Phase;
@@ -35,7 +37,7 @@ use crate::time::Time;
 /// A job is looked at this often even if nothing happens, and a command is repeated as often.
 const REPEAT_EVERY: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobSettings {
     pub restart: Strategy,
     pub failover: FailoverStrategy,
@@ -75,7 +77,7 @@ pub struct Job {
     wants: Vec<Want>,
     /// Tasks deployed since the job last said so.
     deployed: Vec<Task>,
-    events: Vec<Why>,
+    events: Vec<(State, Why)>,
     changed: bool,
 }
 
@@ -172,7 +174,7 @@ impl Job {
     }
 
     /// The events since the last call, if there is anything to commit.
-    pub(super) fn take_change(&mut self) -> Option<Vec<Why>> {
+    pub(super) fn take_change(&mut self) -> Option<Vec<(State, Why)>> {
         std::mem::take(&mut self.changed).then(|| std::mem::take(&mut self.events))
     }
 
@@ -239,7 +241,7 @@ impl Job {
     }
 
     fn note(&mut self, why: Why) {
-        self.events.push(why);
+        self.events.push((self.record.state, why));
         self.changed = true;
     }
 

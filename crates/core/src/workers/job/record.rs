@@ -14,7 +14,7 @@ use crate::workers::tokens::{ENTRY_BYTES, Tokens};
 use crate::workers::{RosterVersion, Spec};
 
 /// What tasks, tokens and locations may take of a record, which must fit one NATS message.
-const RECORD_BYTES: usize = 600_000;
+const RECORD_BYTES: usize = 560_000;
 const TASK_BYTES: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

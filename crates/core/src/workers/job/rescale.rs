@@ -3,6 +3,7 @@
 use super::record::{Phase, Rescale, TaskRecord, state_limit};
 use super::{Job, State, Watch};
 use crate::graph::Parallelism;
+use crate::reason::Reason;
 use crate::regions::{Region, Task};
 use crate::time::Time;
 use crate::workers::pool::Pool;
@@ -15,6 +16,7 @@ impl Job {
         &mut self,
         to: &Parallelism,
         take_checkpoint: bool,
+        because: Option<Reason>,
         pool: &Pool,
         now: Time,
     ) -> Result<(), Refusal> {
@@ -58,6 +60,7 @@ impl Job {
                 from,
                 to,
                 checkpoint,
+                because,
             },
             now,
         );

@@ -18,7 +18,9 @@ impl Job {
         now: Time,
     ) -> Result<Self, Refusal> {
         spec.check(settings.batch)?;
-        let size = spec.parallelism();
+        // The same job keeps the size that it was given; a changed one takes that of its file.
+        let same = earlier.filter(|earlier| earlier.record.spec == spec);
+        let size = same.map_or_else(|| spec.parallelism(), |same| same.record.size.clone());
         let tasks: u32 = size.values().sum();
         // Workers remember attempts and checkpoints, so neither may start again from 1.
         let attempt = earlier.map_or(0, |earlier| {

@@ -1,0 +1,309 @@
+//! What a person, or the planner, can ask of a worker job. A refusal changes nothing.
+
+use super::blocker::Blocker;
+use super::change::{Change, Steps};
+use super::rescale::PROPOSAL_GOOD_FOR;
+use super::worker_jobs::Dossier;
+use super::{
+    CommandError, Consent, JobState, Mode, Moment, Proposal, RescaleRequest, StartFrom, WorkerJobs,
+};
+use crate::config::{self, JobConfig, Keys, Warning};
+use crate::id::JobId;
+use crate::job_file::check_name;
+use crate::reason::Reason;
+use crate::restart::is_restart_key;
+use crate::workers::{Fleet, Job, JobSettings, Refusal, Spec, State};
+
+/// The keys are part of the job's record, which has to fit into one NATS message.
+const MOST_KEY_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorkerJobSpec {
+    pub name: String,
+    pub config: Keys,
+    pub spec: Spec,
+}
+
+fn refused(verb: &str, id: &JobId, why: impl std::fmt::Display) -> CommandError {
+    CommandError::Refused(format!("cannot {verb} {id}: {why}"))
+}
+
+fn refusal(verb: &str, id: &JobId, refusal: Refusal) -> CommandError {
+    match refusal {
+        Refusal::Invalid { problem } => CommandError::Invalid(problem),
+        other => refused(verb, id, other),
+    }
+}
+
+fn without_state(start_from: &StartFrom) -> Result<bool, CommandError> {
+    match start_from {
+        StartFrom::Path(_) => Err(CommandError::invalid(
+            "a worker job starts from the tokens that Weir holds, or without state, and not from a path",
+        )),
+        other => Ok(*other == StartFrom::Empty),
+    }
+}
+
+impl WorkerJobs {
+    /// Finds a job by its id or its name.
+    pub fn find(&self, wanted: &str) -> Option<JobId> {
+        [wanted.into(), Fleet::job_id(wanted)]
+            .into_iter()
+            .find(|id| self.dossiers.contains_key(id))
+    }
+
+    fn get(&self, id: &JobId) -> Result<(&Job, &Dossier), CommandError> {
+        let found = self.fleet.job(id).zip(self.dossiers.get(id));
+        found.ok_or_else(|| CommandError::NoSuchJob(format!("`{id}`")))
+    }
+
+    /// Starts a job, or one that has ended again. For a live job only `config` may differ.
+    pub fn submit(
+        &mut self,
+        WorkerJobSpec { name, config, spec }: WorkerJobSpec,
+        start_from: &StartFrom,
+        at: &Moment,
+    ) -> Result<(JobId, Vec<Warning>), CommandError> {
+        check_name(&name).map_err(CommandError::invalid)?;
+        let (id, without_state) = (Fleet::job_id(&name), without_state(start_from)?);
+        let mut keys = Keys::new();
+        let (settings, warnings) = self.change_keys(&name, &mut keys, &config, &[])?;
+        if without_state && self.fleet.job(&id).is_some_and(|job| job.state().is_live()) {
+            return Err(refused(
+                "submit",
+                &id,
+                "it is live; `weir restart` can start it without state",
+            ));
+        }
+        let started = self
+            .fleet
+            .submit(&name, spec, settings.clone(), without_state, at.now);
+        if started.map_err(|why| refusal("submit", &id, why))? {
+            let dossier = self
+                .dossiers
+                .entry(id.clone())
+                .or_insert_with(|| Dossier::new(&name));
+            (dossier.keys, dossier.mode) = (keys, Mode::Managed);
+            self.trace_from(&id, at);
+        } else {
+            self.reconfigure(&id, keys, settings, at)?;
+        }
+        Ok((id, warnings))
+    }
+
+    pub fn settings(&self, id: &JobId) -> Result<JobConfig, CommandError> {
+        let (job, dossier) = self.get(id)?;
+        self.config_of(job.name(), &dossier.keys)
+            .map_err(|error| refused("read the settings of", id, error))
+    }
+
+    /// With `new_strategy`, `set` spells out a restart strategy that replaces the job's.
+    pub fn set_config(
+        &mut self,
+        id: &JobId,
+        set: &Keys,
+        unset: &[String],
+        new_strategy: bool,
+        at: &Moment,
+    ) -> Result<Vec<Warning>, CommandError> {
+        let (job, dossier) = self.get(id)?;
+        let mut keys = dossier.keys.clone();
+        keys.retain(|key, _| !(new_strategy && is_restart_key(key)));
+        let (settings, warnings) = self.change_keys(job.name(), &mut keys, set, unset)?;
+        if settings.batch != job.settings().batch {
+            let why = "`execution.runtime-mode` shapes its graph, so it takes a new submission";
+            return Err(refused("change", id, why));
+        }
+        self.reconfigure(id, keys, settings, at)?;
+        Ok(warnings)
+    }
+
+    fn change_keys(
+        &self,
+        name: &str,
+        keys: &mut Keys,
+        set: &Keys,
+        unset: &[String],
+    ) -> Result<(JobSettings, Vec<Warning>), CommandError> {
+        let mut warnings = config::update_job_keys(keys, set, unset);
+        let bytes: usize = keys
+            .iter()
+            .map(|(key, value)| key.len() + value.len())
+            .sum();
+        if bytes > MOST_KEY_BYTES {
+            return Err(CommandError::Invalid(format!(
+                "the job's config has {bytes} bytes; the limit is {MOST_KEY_BYTES}"
+            )));
+        }
+        let config = self.config_of(name, keys).map_err(CommandError::invalid)?;
+        warnings.extend_from_slice(config.warnings());
+        Ok((
+            config.worker_settings().map_err(CommandError::invalid)?,
+            warnings,
+        ))
+    }
+
+    fn reconfigure(
+        &mut self,
+        id: &JobId,
+        keys: Keys,
+        settings: JobSettings,
+        at: &Moment,
+    ) -> Result<(), CommandError> {
+        self.fleet
+            .configure(id, settings)
+            .map_err(|why| refusal("change", id, why))?;
+        if let Some(dossier) = self.dossiers.get_mut(id)
+            && let Some(change) =
+                Change::between(&std::mem::replace(&mut dossier.keys, keys), &dossier.keys)
+        {
+            self.note(id, &change, at);
+        }
+        Ok(())
+    }
+
+    /// An advised job is not rescaled. It still recovers, since nothing else would restart it.
+    pub fn set_mode(&mut self, id: &JobId, mode: Mode, at: &Moment) -> Result<(), CommandError> {
+        if self.get(id)?.1.mode != mode {
+            self.dossiers
+                .entry(id.clone())
+                .and_modify(|dossier| dossier.mode = mode);
+            let change = if mode == Mode::Managed {
+                Change::Managed
+            } else {
+                Change::Advised
+            };
+            self.note(id, &change, at);
+        }
+        Ok(())
+    }
+
+    pub fn rescale(
+        &mut self,
+        id: &JobId,
+        request: &RescaleRequest,
+        consent: Consent,
+        at: &Moment,
+    ) -> Result<(), CommandError> {
+        let job = self.steer("rescale", id, consent, at)?;
+        let to = request.size_for(job.graph(), job.size())?;
+        match self.fleet.rescale(id, &to, !consent.discard_state, at.now) {
+            Ok(()) | Err(Refusal::SameSize) => Ok(()),
+            Err(why) => Err(refusal("rescale", id, why)),
+        }
+    }
+
+    pub fn restart(
+        &mut self,
+        id: &JobId,
+        start_from: &StartFrom,
+        consent: Consent,
+        at: &Moment,
+    ) -> Result<(), CommandError> {
+        let without_state = without_state(start_from)?;
+        let state = self.steer("restart", id, consent, at)?.state();
+        if matches!(
+            state,
+            State::Finished | State::Cancelling | State::Cancelled
+        ) {
+            return Err(refused(
+                "restart",
+                id,
+                format!("it is {state}; `weir submit` starts it anew"),
+            ));
+        }
+        self.fleet
+            .restart(id, without_state, at.now)
+            .map_err(|why| refusal("restart", id, why))
+    }
+
+    pub fn cancel(
+        &mut self,
+        id: &JobId,
+        consent: Consent,
+        at: &Moment,
+    ) -> Result<(), CommandError> {
+        self.steer("cancel", id, consent, at)?;
+        self.fleet
+            .cancel(id, at.now)
+            .map_err(|why| refusal("cancel", id, why))
+    }
+
+    /// Acts on a proposal, or records it as advice. One that events have overtaken does nothing.
+    pub fn propose(&mut self, id: &JobId, proposal: &Proposal, at: &Moment) {
+        let Ok((job, dossier)) = self.get(id) else {
+            return;
+        };
+        let current = job.state() == State::Running
+            && *job.size() == proposal.from
+            && proposal.made >= job.since();
+        if !current || at.now.since(proposal.made) > PROPOSAL_GOOD_FOR {
+            return;
+        }
+        let (steps, because) = (
+            Steps::between(job.graph(), job.size(), &proposal.to),
+            proposal.because.clone(),
+        );
+        let blocker = Self::blocker(dossier, &self.config_of(job.name(), &dossier.keys));
+        let held_by = match blocker {
+            Some(blocker) => blocker,
+            None => match self
+                .fleet
+                .propose(id, &proposal.to, because.clone(), at.now)
+            {
+                Ok(()) => return self.trace_from(id, at),
+                Err(why) => Blocker::Refused {
+                    why: Reason::of(&why),
+                },
+            },
+        };
+        let advice = Change::Advice {
+            steps,
+            because,
+            held_by,
+        };
+        if self
+            .history(id)
+            .last()
+            .is_none_or(|last| last.reason.text != advice.to_string())
+        {
+            self.note(id, &advice, at);
+        }
+    }
+
+    fn steer(
+        &mut self,
+        verb: &str,
+        id: &JobId,
+        consent: Consent,
+        at: &Moment,
+    ) -> Result<&Job, CommandError> {
+        if self.get(id)?.1.mode == Mode::Advised && !consent.force {
+            return Err(refused(
+                verb,
+                id,
+                format!("{}; `--force` acts this once", Blocker::OnlyAdvised),
+            ));
+        }
+        self.trace_from(id, at);
+        Ok(self.get(id)?.0)
+    }
+
+    fn trace_from(&mut self, id: &JobId, at: &Moment) {
+        if let Some(dossier) = self.dossiers.get_mut(id) {
+            dossier.input_trace.clone_from(&at.trace);
+        }
+    }
+
+    fn note(&mut self, id: &JobId, change: &Change, at: &Moment) {
+        if let Some((job, dossier)) = self.fleet.job(id).zip(self.dossiers.get_mut(id)) {
+            dossier.history.push(
+                at.now,
+                JobState::from(job.state()),
+                Reason::of(change),
+                at.trace.clone(),
+            );
+            self.changed.insert(id.clone());
+        }
+    }
+}

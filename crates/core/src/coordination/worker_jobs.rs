@@ -1,0 +1,322 @@
+//! Worker jobs as people see them: with settings, a mode and a history, like Flink jobs.
+//!
+//! What runs where is decided in [`crate::workers`].
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::blocker::Blocker;
+use super::history::{Entry, History};
+use super::{JobState, Mode, Moment, Status};
+use crate::config::{ConfigError, Facts, JobConfig, Keys, RestartLevel, WeirConfig};
+use crate::id::{FlinkJobId, JobId};
+use crate::reason::Reason;
+use crate::regions::FailoverStrategy;
+use crate::restart::Strategy;
+use crate::time::Time;
+use crate::workers::protocol::{Commands, Heartbeat, WorkerKey};
+use crate::workers::{
+    self, CLUSTER, Cause, Fleet, JobSettings, Record, Roster, SpecError, State, Why,
+};
+
+/// All that is kept of a worker job besides its tasks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Dossier {
+    /// What the collector and the planner know the job by.
+    pub(super) run: FlinkJobId,
+    pub(super) keys: Keys,
+    pub(super) mode: Mode,
+    pub(super) history: History,
+    /// The `traceparent` of what set off the change that is under way.
+    trace: Option<String>,
+    /// That of the latest input, until the job has been settled.
+    #[serde(skip)]
+    pub(super) input_trace: Option<String>,
+}
+
+impl Dossier {
+    pub(super) fn new(name: &str) -> Self {
+        Self {
+            run: name.into(),
+            keys: Keys::new(),
+            mode: Mode::Managed,
+            history: History::default(),
+            trace: None,
+            input_trace: None,
+        }
+    }
+}
+
+/// What is committed of a worker job.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StoredWorkerJob {
+    record: Record,
+    dossier: Dossier,
+    /// They go on applying if a changed cluster default makes the job's keys invalid.
+    settings: JobSettings,
+}
+
+/// What to commit, and what to send once that is done.
+#[derive(Debug, Default)]
+pub struct WorkerStep {
+    /// Each with its new history.
+    pub changes: Vec<(JobId, Vec<Entry>)>,
+    pub commands: BTreeMap<JobId, BTreeMap<WorkerKey, Commands>>,
+}
+
+/// Which restart strategy applies.
+#[derive(Debug, Serialize, thiserror::Error)]
+#[serde(tag = "code", rename_all = "snake_case")]
+enum Restarts {
+    #[error("{strategy}, {from}; each restarts {scope}")]
+    AppliedByWeir {
+        strategy: String,
+        from: &'static str,
+        scope: &'static str,
+    },
+    #[error(
+        "the restart strategy is none, {from}, so a failure ends the job (set `restart-strategy.type`)"
+    )]
+    NoRestarts { from: &'static str },
+}
+
+pub struct WorkerJobs {
+    config: Arc<WeirConfig>,
+    pub(super) fleet: Fleet,
+    pub(super) dossiers: BTreeMap<JobId, Dossier>,
+    pub(super) changed: BTreeSet<JobId>,
+    /// The `traceparent` of the verdict that a worker is lost, until the jobs have been settled.
+    loss_trace: Option<String>,
+}
+
+impl From<State> for JobState {
+    fn from(state: State) -> Self {
+        match state {
+            State::Waiting => Self::Waiting,
+            State::Starting => Self::Starting,
+            State::Running => Self::Running,
+            State::Rescaling => Self::Rescaling,
+            State::Restarting => Self::Restarting,
+            State::Failing => Self::Failing,
+            State::Cancelling => Self::Cancelling,
+            State::Finished => Self::Finished,
+            State::Cancelled => Self::Cancelled,
+            State::Failed => Self::Failed,
+        }
+    }
+}
+
+impl WorkerJobs {
+    /// Takes up the jobs as they were committed.
+    pub fn new(
+        config: Arc<WeirConfig>,
+        stored: impl IntoIterator<Item = StoredWorkerJob>,
+    ) -> Result<Self, SpecError> {
+        let mut jobs = Self {
+            config,
+            fleet: Fleet::default(),
+            dossiers: BTreeMap::new(),
+            changed: BTreeSet::new(),
+            loss_trace: None,
+        };
+        for StoredWorkerJob {
+            record,
+            dossier,
+            settings,
+        } in stored
+        {
+            let name = dossier.run.as_str();
+            let current = jobs
+                .config_of(name, &dossier.keys)
+                .and_then(|config| config.worker_settings());
+            jobs.fleet
+                .adopt(workers::Job::adopt(record, current.unwrap_or(settings))?);
+            jobs.dossiers.insert(Fleet::job_id(name), dossier);
+        }
+        Ok(jobs)
+    }
+
+    pub(super) fn config_of(&self, name: &str, keys: &Keys) -> Result<JobConfig, ConfigError> {
+        self.config
+            .for_job(&CLUSTER.into(), name, keys, Facts::default())
+    }
+
+    pub fn fleet(&self) -> &Fleet {
+        &self.fleet
+    }
+
+    /// The ids that come after `id`, in order. The empty id comes before all.
+    pub fn ids_after<'a>(&'a self, id: &str) -> impl Iterator<Item = &'a JobId> + use<'a> {
+        let after = self
+            .dossiers
+            .range::<str, _>((Bound::Excluded(id), Bound::Unbounded));
+        after.map(|(id, _)| id)
+    }
+
+    pub fn history(&self, id: &JobId) -> impl Iterator<Item = &Entry> {
+        self.dossiers
+            .get(id)
+            .into_iter()
+            .flat_map(|dossier| dossier.history.entries())
+    }
+
+    /// The `traceparent` of what set off the change that a job is going through.
+    pub fn trace(&self, id: &JobId) -> Option<&str> {
+        self.dossiers.get(id)?.trace.as_deref()
+    }
+
+    pub fn stored(&self, id: &JobId) -> Option<StoredWorkerJob> {
+        let job = self.fleet.job(id)?;
+        Some(StoredWorkerJob {
+            record: job.record().clone(),
+            dossier: self.dossiers.get(id)?.clone(),
+            settings: job.settings().clone(),
+        })
+    }
+
+    pub fn roster(&mut self, roster: Roster, trace: Option<String>) {
+        self.fleet.roster(roster);
+        self.loss_trace = self.loss_trace.take().or(trace);
+    }
+
+    pub fn heartbeat(
+        &mut self,
+        worker: WorkerKey,
+        heartbeat: &Heartbeat,
+        now: Time,
+        trace: Option<&str>,
+    ) {
+        for id in self.fleet.heartbeat(worker, heartbeat, now) {
+            if let Some((dossier, trace)) = self.dossiers.get_mut(&id).zip(trace) {
+                dossier.input_trace.get_or_insert_with(|| trace.to_owned());
+            }
+        }
+    }
+
+    /// Decides what follows from the inputs and commands so far.
+    pub fn settle(&mut self, at: &Moment) -> WorkerStep {
+        let step = self.fleet.settle(at.now, |id| at.jitter(id));
+        let loss_trace = self.loss_trace.take();
+        for change in step.changes {
+            let Some(dossier) = self.dossiers.get_mut(&change.job) else {
+                continue;
+            };
+            let input_trace = dossier.input_trace.take();
+            for (state, why) in change.events {
+                let begun_by = match &why {
+                    Why::Restarting { cause, .. }
+                    | Why::Resuming { cause, .. }
+                    | Why::BudgetSpent { cause, .. } => {
+                        let by_loss = matches!(cause, Cause::WorkerLost { .. });
+                        loss_trace
+                            .clone()
+                            .filter(|_| by_loss)
+                            .or_else(|| input_trace.clone())
+                    }
+                    Why::Submitted { .. }
+                    | Why::Rescaling { .. }
+                    | Why::RestartRequested { .. }
+                    | Why::CancelRequested => input_trace.clone(),
+                    _ => dossier.trace.take(),
+                };
+                dossier
+                    .history
+                    .push(at.now, state.into(), Reason::of(&why), begun_by.clone());
+                dossier.trace = begun_by.filter(|_| state != State::Running && !state.has_ended());
+            }
+            self.changed.insert(change.job);
+        }
+        let fresh = |id: JobId| {
+            let entries = self
+                .dossiers
+                .get_mut(&id)
+                .map(|dossier| dossier.history.take_fresh());
+            (id, entries.unwrap_or_default())
+        };
+        WorkerStep {
+            changes: std::mem::take(&mut self.changed)
+                .into_iter()
+                .map(fresh)
+                .collect(),
+            commands: step.commands,
+        }
+    }
+
+    /// What keeps Weir from rescaling a job of its own accord.
+    pub(super) fn blocker(
+        dossier: &Dossier,
+        config: &Result<JobConfig, ConfigError>,
+    ) -> Option<Blocker> {
+        match config {
+            _ if dossier.mode == Mode::Advised => Some(Blocker::OnlyAdvised),
+            Err(error) => Some(Blocker::InvalidConfig {
+                error: error.to_string(),
+            }),
+            Ok(_) => None,
+        }
+    }
+
+    pub fn status(&self, id: &JobId) -> Option<Status<'_>> {
+        let ((id, dossier), job) = self.dossiers.get_key_value(id).zip(self.fleet.job(id))?;
+        let config = self.config_of(job.name(), &dossier.keys);
+        let restarts = restarts(
+            job.settings(),
+            config.as_ref().ok().map(|config| config.restart_level),
+        );
+        Some(Status {
+            id,
+            name: job.name(),
+            submitted: true,
+            mode: dossier.mode,
+            state: job.state().into(),
+            since: job.since(),
+            reason: job.reason().clone(),
+            run: &dossier.run,
+            graph: job.graph(),
+            parallelism: job.size(),
+            slots: job
+                .task_views()
+                .filter(|task| task.worker.is_some())
+                .count() as u32,
+            strategy: Some(job.settings().restart.clone()),
+            restarts: Reason::of(&restarts),
+            attempts: job.attempts(),
+            next_attempt: job.backoff_until(),
+            restore_point: job
+                .restore_point()
+                .map(|checkpoint| format!("checkpoint {checkpoint}")),
+            cannot_rescale: Self::blocker(dossier, &config).as_ref().map(Reason::of),
+            cannot_recover: matches!(restarts, Restarts::NoRestarts { .. })
+                .then(|| Reason::of(&restarts)),
+            scaling_keys: config
+                .map(|config| config.scaling_keys())
+                .unwrap_or_default(),
+            elastic: false,
+            adaptive: None,
+        })
+    }
+}
+
+fn restarts(settings: &JobSettings, level: Option<RestartLevel>) -> Restarts {
+    let from = match level {
+        Some(RestartLevel::Job) => "from the job's config",
+        Some(RestartLevel::Cluster) => "from Weir's cluster default",
+        Some(RestartLevel::Default) => "by default",
+        None => "from the job's last valid config",
+    };
+    let scope = match settings.failover {
+        FailoverStrategy::Full => "every task",
+        FailoverStrategy::Region => "the regions that a failure touched",
+    };
+    match &settings.restart {
+        Strategy::None => Restarts::NoRestarts { from },
+        strategy => Restarts::AppliedByWeir {
+            strategy: strategy.to_string(),
+            from,
+            scope,
+        },
+    }
+}

@@ -1,0 +1,116 @@
+//! Publishes the workers' reports as observations, so that the planner sees one more cluster.
+
+use weir_chassis::bus::Bus;
+use weir_chassis::workers::{Feed, Signal};
+use weir_chassis::{clock, trace};
+use weir_core::id::{ClusterId, JobId};
+use weir_core::observation::{
+    ClusterObservation, ClusterView, JobObservation, Observation, RunState,
+};
+use weir_core::workers::{CLUSTER, Meter, Roster, Standing};
+use weir_proto::{WorkerMessage, v1};
+
+use crate::SERVICE;
+
+pub(crate) struct WorkerReports {
+    bus: Bus,
+    signals: Feed<Signal>,
+    rosters: Feed<Roster>,
+    meter: Meter,
+    /// The latest one since the last poll.
+    roster: Option<Roster>,
+}
+
+impl WorkerReports {
+    pub(crate) async fn open(bus: &Bus) -> anyhow::Result<Self> {
+        Ok(Self {
+            bus: bus.clone(),
+            signals: bus.signals().await?,
+            rosters: bus.rosters().await?,
+            meter: Meter::default(),
+            roster: None,
+        })
+    }
+
+    /// Waits for the next message, and takes it in. Safe to cancel.
+    pub(crate) async fn follow(&mut self) -> anyhow::Result<()> {
+        tokio::select! {
+            signal = self.signals.next() => {
+                if let Signal::Message(_, _, WorkerMessage::Heartbeat(heartbeat)) = signal?.value {
+                    self.meter.heartbeat(heartbeat, clock::now());
+                }
+            }
+            roster = self.rosters.next() => self.roster = Some(roster?.value),
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn publish(&mut self, jobs: Vec<(&JobId, &v1::Job)>) -> anyhow::Result<()> {
+        let (cluster, at) = (ClusterId::from(CLUSTER), clock::now());
+        self.meter.forget_silent(at);
+        let live: Vec<_> = jobs.into_iter().filter(|(_, job)| job.has_run()).collect();
+        if live.is_empty() {
+            return Ok(());
+        }
+        if let Some(roster) = self.roster.take() {
+            let answer = Ok(view(&roster, live.iter().map(|(_, job)| job.slots).sum()));
+            let seen = ClusterObservation {
+                cluster: cluster.clone(),
+                at,
+                answer,
+            };
+            self.bus
+                .publish_observation(Observation::Cluster(seen))
+                .await?;
+        }
+        for (id, job) in live {
+            let Ok((graph, parallelism)) = job.graph() else {
+                continue;
+            };
+            let sample = job
+                .layout()
+                .map(|layout| self.meter.sample(id, &layout, at));
+            let seen = JobObservation {
+                cluster: cluster.clone(),
+                run: job.flink_job_id.as_str().into(),
+                at,
+                state: if sample.is_some() {
+                    RunState::Running
+                } else {
+                    RunState::Restarting
+                },
+                adaptive: None,
+                graph,
+                parallelism,
+                sample,
+                checkpoints: None,
+                failure: None,
+            };
+            let span = trace::span(SERVICE, "poll_worker_job", None);
+            trace::about(&span, id);
+            let published = self
+                .bus
+                .publish_observation(Observation::Job(Box::new(seen)));
+            tracing::Instrument::instrument(published, span).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The coordinator knows better which slots are free, and checks again before it acts.
+fn view(roster: &Roster, slots_taken: u32) -> ClusterView {
+    let ready = || {
+        roster
+            .members
+            .iter()
+            .filter(|member| member.standing == Standing::Trusted)
+    };
+    let slots_total: u32 = ready().map(|member| member.slots).sum();
+    ClusterView {
+        flink_version: String::new(),
+        taskmanagers: ready().count() as u32,
+        slots_total,
+        slots_free: slots_total.saturating_sub(slots_taken),
+        jobs: Vec::new(),
+    }
+}

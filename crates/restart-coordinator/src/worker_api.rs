@@ -1,0 +1,168 @@
+//! The control API's calls that are about worker jobs or workers.
+
+use prost::Message;
+use tonic::Status;
+use weir_core::coordination::{CommandError, Consent, Fleet, Moment, RescaleRequest, WorkerJobs};
+use weir_core::id::JobId;
+use weir_proto::v1::coordinator_request::Call;
+use weir_proto::v1::job_spec::Runtime;
+use weir_proto::wire::required;
+use weir_proto::{start_from, v1};
+
+use crate::api::{Refusal, config_response, strategy_keys, texts};
+use crate::coordinator::event_of;
+
+/// With the longest names, a page fits into one NATS message.
+const PAGE_WORKERS: usize = 1000;
+
+/// Who answers a call.
+pub(crate) enum Addressee {
+    Flink,
+    Workers,
+    WorkerJob(JobId),
+}
+
+pub(crate) fn addressee(
+    call: &Call,
+    fleet: &Fleet,
+    jobs: &WorkerJobs,
+) -> Result<Addressee, Refusal> {
+    let wanted = match call {
+        Call::SubmitJob(v1::SubmitJobRequest {
+            spec:
+                Some(v1::JobSpec {
+                    runtime: Some(Runtime::Workers(_)),
+                    ..
+                }),
+            ..
+        }) => return Ok(Addressee::Workers),
+        Call::GetJob(request) => &request.job,
+        Call::GetHistory(request) => &request.job,
+        Call::SetMode(request) => &request.job,
+        Call::RescaleJob(request) => &request.job,
+        Call::RestartJob(request) => &request.job,
+        Call::CancelJob(request) => &request.job,
+        Call::GetConfig(request) => &request.job,
+        Call::SetConfig(request) => &request.job,
+        _ => return Ok(Addressee::Flink),
+    };
+    let Some(id) = jobs.find(wanted) else {
+        return Ok(Addressee::Flink);
+    };
+    if id.as_str() != wanted && !matches!(fleet.resolve(wanted), Err(CommandError::NoSuchJob(_))) {
+        let problem =
+            format!("`{wanted}` names {id} and a Flink job too; use an id from `weir jobs`");
+        return Err(CommandError::Invalid(problem).into());
+    }
+    Ok(Addressee::WorkerJob(id))
+}
+
+/// A worker job as clients see it.
+pub(crate) fn shown(jobs: &WorkerJobs, id: &JobId, with_tasks: bool) -> Option<v1::Job> {
+    let fleet = jobs.fleet();
+    Some(v1::Job {
+        flink_job_id: String::new(),
+        worker_job: Some(v1::WorkerJob::new(
+            fleet.job(id)?,
+            with_tasks.then(|| fleet.pool()),
+        )),
+        ..jobs.status(id)?.into()
+    })
+}
+
+fn unexpected() -> Refusal {
+    Refusal(Status::unimplemented("that call is not for worker jobs"))
+}
+
+pub(crate) fn dispatch(jobs: &mut WorkerJobs, call: Call, at: &Moment) -> Result<Vec<u8>, Refusal> {
+    Ok(match call {
+        Call::SubmitJob(request) => {
+            let spec = required(request.spec, "spec")?.try_into()?;
+            let (id, warnings) = jobs.submit(spec, &start_from(request.start_from)?, at)?;
+            v1::SubmitJobResponse {
+                job: shown(jobs, &id, false),
+                warnings: texts(&warnings),
+            }
+            .encode_to_vec()
+        }
+        Call::ListWorkers(request) => list_workers(jobs, &request.page_token).encode_to_vec(),
+        _ => return Err(unexpected()),
+    })
+}
+
+pub(crate) fn dispatch_to(
+    jobs: &mut WorkerJobs,
+    id: &JobId,
+    call: Call,
+    at: &Moment,
+) -> Result<Vec<u8>, Refusal> {
+    let job = |jobs: &WorkerJobs| shown(jobs, id, false);
+    let consent = |force, discard_state| Consent {
+        force,
+        discard_state,
+    };
+    Ok(match call {
+        Call::GetJob(_) => v1::GetJobResponse {
+            job: shown(jobs, id, true),
+            ..Default::default()
+        }
+        .encode_to_vec(),
+        Call::GetHistory(_) => {
+            let events = jobs.history(id).map(|entry| event_of(id, entry)).collect();
+            v1::GetHistoryResponse { events }.encode_to_vec()
+        }
+        Call::SetMode(request) => {
+            jobs.set_mode(id, request.mode().try_into()?, at)?;
+            v1::SetModeResponse { job: job(jobs) }.encode_to_vec()
+        }
+        Call::RescaleJob(request) => {
+            let size = RescaleRequest {
+                vertices: request.parallelism,
+                all: request.all,
+            };
+            jobs.rescale(id, &size, consent(request.force, request.discard_state), at)?;
+            v1::RescaleJobResponse { job: job(jobs) }.encode_to_vec()
+        }
+        Call::RestartJob(request) => {
+            jobs.restart(
+                id,
+                &start_from(request.start_from)?,
+                consent(request.force, false),
+                at,
+            )?;
+            v1::RestartJobResponse { job: job(jobs) }.encode_to_vec()
+        }
+        Call::CancelJob(request) => {
+            jobs.cancel(id, consent(request.force, request.discard_state), at)?;
+            v1::CancelJobResponse { job: job(jobs) }.encode_to_vec()
+        }
+        Call::GetConfig(_) => config_response(id, &jobs.settings(id)?).encode_to_vec(),
+        Call::SetConfig(mut request) => {
+            let new_strategy = strategy_keys(&mut request)?;
+            let warnings = jobs.set_config(id, &request.set, &request.unset, new_strategy, at)?;
+            v1::SetConfigResponse {
+                job: job(jobs),
+                warnings: texts(&warnings),
+            }
+            .encode_to_vec()
+        }
+        _ => return Err(unexpected()),
+    })
+}
+
+fn list_workers(jobs: &WorkerJobs, after: &str) -> v1::ListWorkersResponse {
+    let mut rest = jobs
+        .fleet()
+        .pool()
+        .members()
+        .skip_while(|(key, ..)| *key.to_string() <= *after);
+    let page: Vec<_> = rest.by_ref().take(PAGE_WORKERS).collect();
+    let last = page.last().filter(|_| rest.next().is_some());
+    v1::ListWorkersResponse {
+        next_page_token: last.map(|(key, ..)| key.to_string()).unwrap_or_default(),
+        workers: page
+            .iter()
+            .map(|(_, member, tasks)| v1::Worker::new(member, *tasks))
+            .collect(),
+    }
+}
