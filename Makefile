@@ -8,7 +8,7 @@ FLINK_VERSIONS := 2.3.0 1.20.5 1.18.1
 SHELL_FILES := .ci/run scripts/common.sh $(shell grep -l '^\#!.*bash' scripts/*)
 PYTHON_FILES := $(shell git ls-files '*.py' 2>/dev/null)
 
-.PHONY: build run test lint test-tools
+.PHONY: build run run-workers bench-failover test lint test-tools
 
 build:
 	cargo build --workspace --locked
@@ -17,12 +17,21 @@ build:
 run: build
 	@scripts/demo
 
+# A pipeline of plain programs on NATS JetStream, which loses a task and is rescaled.
+run-workers: build
+	@"$$(scripts/get python)" examples/clicks/demo.py target/debug/weir "$$(scripts/get nats-server)"
+
+# About 25 minutes. PARTS picks some of: exit killed frozen load.
+bench-failover:
+	cargo build --release --workspace --locked
+	target/release/bench-failover $(PARTS)
+
 test: test-tools
 	cargo test --workspace --locked
 
 test-tools:
 	@for version in $(FLINK_VERSIONS); do scripts/get flink $$version >/dev/null || exit; done
-	@for tool in example-jar kafka kafka-example-jar nats-server grpcurl; do scripts/get $$tool >/dev/null || exit; done
+	@for tool in example-jar kafka kafka-example-jar nats-server grpcurl python; do scripts/get $$tool >/dev/null || exit; done
 
 lint:
 	cargo fmt --all --check
@@ -33,5 +42,5 @@ lint:
 ifneq ($(PYTHON_FILES),)
 	"$$(scripts/get ruff)" check $(PYTHON_FILES)
 	"$$(scripts/get ruff)" format --check $(PYTHON_FILES)
-	"$$(scripts/get mypy)" --strict $(shell git ls-files '*.py' ':!*test_*.py' ':!*conftest.py')
+	"$$(scripts/get mypy)" --strict --python-executable "$$(scripts/get python)" $(shell git ls-files '*.py' ':!*test_*.py' ':!*conftest.py')
 endif

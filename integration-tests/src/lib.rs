@@ -9,3 +9,4 @@ pub mod process;
 pub mod tools;
 pub mod wait;
 pub mod weir;
+pub mod workers;

@@ -28,6 +28,10 @@ impl Nats {
         }
     }
 
+    pub fn process(&mut self) -> &mut Process {
+        &mut self.server
+    }
+
     pub fn url(&self) -> String {
         format!("nats://127.0.0.1:{}", self.port)
     }

@@ -38,6 +38,11 @@ pub fn nats_server() -> PathBuf {
     get(&["nats-server"])
 }
 
+/// A Python that has the examples' packages.
+pub fn python() -> PathBuf {
+    get(&["python"])
+}
+
 fn get(tool: &[&str]) -> PathBuf {
     let mut script = Command::new(root().join("scripts/get"));
     let output = script.args(tool).stderr(Stdio::inherit()).output();

@@ -185,7 +185,7 @@ impl Agent {
                 self.watchdog.send(Order::Renew { until });
                 if self.trouble.take().is_some() || guarded_until.is_none() {
                     let (name, slots) = (&self.worker.name, self.options.slots);
-                    tracing::info!(?name, slots, "attached to Weir");
+                    tracing::info!(name, slots, "attached to Weir");
                 }
                 guarded_until.get_or_insert(until);
                 self.ever_leased = true;
@@ -211,7 +211,7 @@ impl Agent {
             bail!("Weir at {url} refused this worker: {cause}");
         }
         if self.trouble.replace(code) != Some(code) {
-            tracing::warn!(url, ?cause, "cannot reach Weir, and will keep trying");
+            tracing::warn!(url, cause, "cannot reach Weir, and will keep trying");
         }
         Ok(())
     }

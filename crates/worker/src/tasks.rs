@@ -255,7 +255,7 @@ impl Tasks {
         let (state, mut failure) = outcome(end);
         let mut report = report(&key, state, &progress);
         if let Some(failure) = &mut failure {
-            tracing::warn!(task = %key, cause = ?failure.message, "failed");
+            tracing::warn!(task = %key, cause = failure.message, "failed");
             failure.lost_inputs = progress.lost_inputs;
         } else {
             tracing::info!(task = %key, ?state, "ended");

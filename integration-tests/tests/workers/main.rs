@@ -1,0 +1,6 @@
+//! Worker jobs on the real binary, real NATS and real processes.
+#![cfg(target_os = "linux")]
+
+mod examples;
+mod failover;
+mod outages;
