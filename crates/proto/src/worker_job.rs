@@ -1,7 +1,7 @@
 //! Worker jobs and workers, as the API and the other services see them.
 
 use weir_core::coordination::WorkerJobSpec;
-use weir_core::regions::{Exchange, FailoverStrategy, Pattern};
+use weir_core::regions::{Exchange, FailoverStrategy, Pattern, Regions, Topology};
 use weir_core::workers::{
     EdgeSpec, Job, Layout, LossCause, Member, Pool, Roster, RosterVersion, Spec, Standing,
     TaskState, VertexSpec,
@@ -126,6 +126,18 @@ impl v1::Job {
         &self,
     ) -> Result<(weir_core::graph::Graph, weir_core::graph::Parallelism), Invalid> {
         crate::graph::graph(self.vertices.clone())
+    }
+
+    /// Its regions, and the strategy that applies. For Flink that is taken to be the default.
+    pub fn regions(&self) -> Result<(Regions, FailoverStrategy), Invalid> {
+        let (graph, parallelism) = self.graph()?;
+        let topology =
+            Topology::of(&graph, &parallelism).map_err(|error| Invalid(error.to_string()))?;
+        let strategy = match &self.worker_job {
+            Some(job) if job.full_failover => FailoverStrategy::Full,
+            _ => FailoverStrategy::Region,
+        };
+        Ok((Regions::new(topology), strategy))
     }
 
     /// Present for a worker job that is running.

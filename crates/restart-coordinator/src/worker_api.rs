@@ -2,7 +2,7 @@
 
 use prost::Message;
 use tonic::Status;
-use weir_core::coordination::{CommandError, Consent, Fleet, Moment, RescaleRequest, WorkerJobs};
+use weir_core::coordination::{Consent, Fleet, Moment, RescaleRequest, WorkerJobs};
 use weir_core::id::JobId;
 use weir_proto::v1::coordinator_request::Call;
 use weir_proto::v1::job_spec::Runtime;
@@ -46,15 +46,9 @@ pub(crate) fn addressee(
         Call::SetConfig(request) => &request.job,
         _ => return Ok(Addressee::Flink),
     };
-    let Some(id) = jobs.find(wanted) else {
-        return Ok(Addressee::Flink);
-    };
-    if id.as_str() != wanted && !matches!(fleet.resolve(wanted), Err(CommandError::NoSuchJob(_))) {
-        let problem =
-            format!("`{wanted}` names {id} and a Flink job too; use an id from `weir jobs`");
-        return Err(CommandError::Invalid(problem).into());
-    }
-    Ok(Addressee::WorkerJob(id))
+    Ok(jobs
+        .resolve(wanted, fleet)?
+        .map_or(Addressee::Flink, Addressee::WorkerJob))
 }
 
 /// A worker job as clients see it.

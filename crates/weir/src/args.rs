@@ -99,4 +99,6 @@ pub(crate) enum ConfigCommand {
 pub(crate) enum WhatIfCommand {
     /// Show what a restart strategy does with a series of failures
     Restart(offline::what_if_restart::Args),
+    /// Show a job's regions, and what the failure of a task restarts
+    Failover(offline::what_if_failover::Args),
 }

@@ -1,6 +1,6 @@
 //! `--config` and `--set`, which give the cluster default.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use weir_core::config::{ConfigFile, WeirConfig};
 
@@ -30,6 +30,17 @@ impl ConfigArgs {
             &path.to_string_lossy(),
             &text_file::read(path)?,
         )?))
+    }
+
+    /// Whether `target` means a file, and not a live job.
+    pub(crate) fn is_for_a_file(&self, target: &str) -> bool {
+        let path = Path::new(target);
+        path.exists() && !path.is_dir()
+            || path
+                .extension()
+                .is_some_and(|extension| extension == "yaml" || extension == "yml")
+            || self.config.is_some()
+            || !self.set.is_empty()
     }
 
     /// Reads and checks the settings, and prints their warnings.

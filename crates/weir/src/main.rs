@@ -55,6 +55,9 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Completions(args) => manual::completions(&args),
         Command::Man(args) => manual::man(&args),
         Command::Plan(args) => offline::plan::run(&args),
+        Command::WhatIf(WhatIfCommand::Failover(args)) => {
+            offline::what_if_failover::run(args, global)
+        }
         Command::WhatIf(WhatIfCommand::Restart(args)) => {
             offline::what_if_restart::run(args, global.output)
         }

@@ -1,4 +1,4 @@
-//! `weir config show FILE` and `weir what-if restart`, through the binary.
+//! `weir config show FILE` and `weir what-if`, through the binary.
 
 use std::fs::{self, File};
 use std::process::Command;
@@ -235,4 +235,120 @@ fn what_if_carries_on_after_a_bad_case() {
     );
     assert_eq!(lines[3]["decisions"][1]["delay_ms"], 1000);
     assert_eq!(lines[4]["decisions"][1]["delay_ms"], 1500);
+}
+
+const FAILOVERS: &str = include_str!("../../core/tests/fixtures/conformance/failover.jsonl");
+const STAGES: &[u8] = b"\
+name: stages
+config: {execution.runtime-mode: batch}
+vertices:
+  - {id: read, parallelism: 2}
+  - {id: map, parallelism: 2}
+  - {id: reduce, parallelism: 3}
+edges:
+  - {from: read, to: map, pattern: pointwise, exchange: pipelined}
+  - {from: map, to: reduce, pattern: all-to-all}
+";
+
+#[test]
+fn what_if_failover_answers_each_case_as_flink_does_and_goes_on_after_a_bad_one() {
+    let cases = format!("{{\"failed\": 3}}\n{FAILOVERS}");
+    let run = weir("what-if failover --jsonl", &[("cases", cases.as_bytes())]);
+    let answers = json_lines(&run.stdout);
+    assert!(answers[0]["error"].as_str().unwrap().starts_with("line 1"));
+    let expected: Vec<_> = json_lines(FAILOVERS)
+        .iter()
+        .map(|case| case["expect"].clone())
+        .collect();
+    assert_eq!(answers[1..], expected);
+}
+
+#[test]
+fn what_if_failover_shows_the_regions_and_what_each_failure_restarts() {
+    let what_if = |args: &str| {
+        weir(
+            &format!("what-if failover job.yaml{args}"),
+            &[("job.yaml", STAGES)],
+        )
+    };
+    for (args, row) in [
+        ("", "1 read:1, map:1"),
+        ("", "map:0 5 of 7 4 read:0, map:0, reduce:0-2"),
+        (" --task reduce:2", "reduce:2 1 of 7 1 reduce:2"),
+        (
+            " --task reduce:2 --lost map:1",
+            "reduce:2 5 of 7 4 read:1, map:1, reduce:0-2",
+        ),
+        (
+            " --set execution.runtime-mode=streaming",
+            "0 read:0-1, map:0-1, reduce:0-2",
+        ),
+        (
+            " --set jobmanager.execution.failover-strategy=FULL",
+            "reduce:0 7 of 7 5 read:0-1, map:0-1, reduce:0-2",
+        ),
+    ] {
+        let run = what_if(args);
+        assert!(run.has_row(row), "{args}: {}{}", run.stdout, run.stderr);
+    }
+    let failures = &json_lines(&what_if(" --task reduce:1 -o json").stdout)[0]["failures"];
+    assert_eq!(
+        *failures,
+        json!([{"failed": "reduce:1", "restart": ["reduce:1"]}])
+    );
+    assert!(what_if(" --task map:2").stderr.contains("no task `map:2`"));
+}
+
+#[test]
+fn a_mistake_in_a_worker_jobs_file_is_named() {
+    let stages = String::from_utf8_lossy(STAGES);
+    for (right, wrong, named) in [
+        (
+            "to: reduce",
+            "to: reduse",
+            "`reduse`, which is not a vertex",
+        ),
+        ("to: reduce", "to: read", "cycle"),
+        ("id: map", "id: read", "`map`, which is not a vertex"),
+        (
+            "parallelism: 3",
+            "paralelism: 3",
+            "the nearest is `parallelism`",
+        ),
+        ("parallelism: 3", "parallelism: 0", "a whole number from 1"),
+        (
+            "parallelism: 3",
+            "command: ./reduce --all",
+            "`command` must be a list",
+        ),
+        ("all-to-all", "keyed", "`pointwise` or `all-to-all`"),
+        ("batch", "bounded", "execution.runtime-mode"),
+        (
+            "edges:",
+            "flink: {jar: a.jar}\nedges:",
+            "needs `flink`, or else `vertices`",
+        ),
+    ] {
+        let run = weir(
+            "what-if failover job.yaml",
+            &[("job.yaml", stages.replace(right, wrong).as_bytes())],
+        );
+        assert!(
+            !run.ok && run.stderr.contains(named),
+            "{wrong}: {}",
+            run.stderr
+        );
+    }
+}
+
+#[test]
+fn a_worker_jobs_key_has_no_effect_on_a_flink_job() {
+    let job = b"name: a\nconfig: {weir.tasks.idempotent: true}\nflink: {jar: a.jar}";
+    let run = weir("config show job.yaml", &[("job.yaml", job)]);
+    assert!(
+        run.stderr.contains("only for worker jobs"),
+        "{}",
+        run.stderr
+    );
+    assert!(run.ok && !run.stdout.contains("idempotent"));
 }

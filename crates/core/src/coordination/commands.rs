@@ -28,7 +28,27 @@ pub enum CommandError {
     Refused(String),
 }
 
+/// The name that was most likely meant, if any is close.
+pub(super) fn nearest_name<'a>(
+    wanted: &str,
+    names: impl Iterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let likeness = names.map(|name| (strsim::jaro_winkler(name, wanted), name));
+    let close = likeness.filter(|(score, _)| *score >= SUGGEST_FROM);
+    close
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
+}
+
 impl CommandError {
+    pub(super) fn no_such_job(wanted: &str, nearest: Option<&str>) -> Self {
+        let hint = nearest.map_or_else(
+            || "`weir jobs` lists them".to_owned(),
+            |name| format!("did you mean `{name}`?"),
+        );
+        Self::NoSuchJob(format!("`{wanted}`; {hint}"))
+    }
+
     pub(super) fn invalid(error: impl fmt::Display) -> Self {
         Self::Invalid(error.to_string())
     }
@@ -72,18 +92,8 @@ impl Fleet {
         match found[..] {
             [job] => Ok(job.id.clone()),
             [] => {
-                let likeness = self
-                    .jobs
-                    .values()
-                    .map(|job| (strsim::jaro_winkler(&job.name, wanted), &job.name));
-                let nearest = likeness
-                    .filter(|(score, _)| *score >= SUGGEST_FROM)
-                    .max_by(|a, b| a.0.total_cmp(&b.0));
-                let hint = nearest.map_or_else(
-                    || "`weir jobs` lists them".to_owned(),
-                    |(_, name)| format!("did you mean `{name}`?"),
-                );
-                Err(CommandError::NoSuchJob(format!("`{wanted}`; {hint}")))
+                let nearest = nearest_name(wanted, self.jobs.values().map(|job| job.name.as_str()));
+                Err(CommandError::no_such_job(wanted, nearest))
             }
             _ => {
                 let ids: Vec<_> = found.iter().take(10).map(|job| job.id.as_str()).collect();

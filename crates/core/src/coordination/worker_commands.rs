@@ -2,6 +2,7 @@
 
 use super::blocker::Blocker;
 use super::change::{Change, Steps};
+use super::commands::nearest_name;
 use super::rescale::PROPOSAL_GOOD_FOR;
 use super::worker_jobs::Dossier;
 use super::{
@@ -45,11 +46,31 @@ fn without_state(start_from: &StartFrom) -> Result<bool, CommandError> {
 }
 
 impl WorkerJobs {
-    /// Finds a job by its id or its name.
-    pub fn find(&self, wanted: &str) -> Option<JobId> {
-        [wanted.into(), Fleet::job_id(wanted)]
-            .into_iter()
-            .find(|id| self.dossiers.contains_key(id))
+    /// Finds a worker job by its id or its name. `None` leaves the name to the Flink jobs.
+    pub fn resolve(
+        &self,
+        wanted: &str,
+        on_flink: &super::Fleet,
+    ) -> Result<Option<JobId>, CommandError> {
+        if let Some((id, _)) = self.dossiers.get_key_value(wanted) {
+            return Ok(Some(id.clone()));
+        }
+        let id = Some(Fleet::job_id(wanted)).filter(|id| self.dossiers.contains_key(id));
+        match (id, on_flink.resolve(wanted)) {
+            (Some(id), Err(CommandError::NoSuchJob(_))) => Ok(Some(id)),
+            (None, Err(CommandError::NoSuchJob(_))) => {
+                let names = self.dossiers.values().map(|dossier| dossier.run.as_str());
+                let nearest = nearest_name(wanted, names);
+                nearest.map_or(Ok(None), |_| {
+                    Err(CommandError::no_such_job(wanted, nearest))
+                })
+            }
+            (Some(_), Ok(other)) if other.as_str() == wanted => Ok(None),
+            (Some(id), _) => Err(CommandError::Invalid(format!(
+                "`{wanted}` names {id} and a Flink job too; use an id, which is CLUSTER/NAME"
+            ))),
+            (None, _) => Ok(None),
+        }
     }
 
     fn get(&self, id: &JobId) -> Result<(&Job, &Dossier), CommandError> {

@@ -21,13 +21,7 @@ pub(crate) struct Args {
 impl Args {
     /// A job that shares its name with a file can be given as `cluster/name`.
     pub(crate) fn is_about_a_file(&self) -> bool {
-        let path = Path::new(&self.target);
-        path.exists() && !path.is_dir()
-            || path
-                .extension()
-                .is_some_and(|extension| extension == "yaml" || extension == "yml")
-            || self.settings.config.is_some()
-            || !self.settings.set.is_empty()
+        self.settings.is_for_a_file(&self.target)
     }
 }
 

@@ -3,4 +3,5 @@
 pub(crate) mod config_show;
 pub(crate) mod plan;
 mod subject;
+pub(crate) mod what_if_failover;
 pub(crate) mod what_if_restart;

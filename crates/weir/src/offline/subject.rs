@@ -50,6 +50,11 @@ impl Subject {
         Ok(subject)
     }
 
+    /// What the job file runs, if one was read.
+    pub(crate) fn runtime(&self) -> Option<&Runtime> {
+        self.job.as_ref().map(|job| &job.runtime)
+    }
+
     /// The flat keys of the job file's `config`, or else of the configuration file.
     pub(crate) fn file_keys(&self) -> Keys {
         match (&self.job, &self.cluster) {
