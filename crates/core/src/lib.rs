@@ -20,4 +20,5 @@ pub mod restart;
 pub mod scaling;
 pub mod series;
 pub mod time;
+pub mod vitals;
 pub mod workers;

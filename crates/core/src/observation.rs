@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::graph::{Graph, Parallelism};
 use crate::id::{ClusterId, FlinkJobId, VertexId};
 use crate::time::Time;
+use crate::vitals::{Roster, Vitals};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Observation {
@@ -44,6 +45,7 @@ pub struct ClusterView {
     pub slots_free: u32,
     /// Every job that the cluster lists, ended ones included.
     pub jobs: Vec<ListedJob>,
+    pub roster: Option<Roster>,
 }
 
 impl ClusterView {
@@ -119,6 +121,7 @@ pub struct JobObservation {
     pub checkpoints: Option<Checkpoints>,
     /// Present once the run has failed.
     pub failure: Option<Failure>,
+    pub vitals: Vitals,
 }
 
 /// The counters of a running job. They start again from zero whenever `running_since` changes.

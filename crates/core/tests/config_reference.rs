@@ -51,7 +51,13 @@ fn setting_a_key_to_its_listed_default_changes_nothing() {
             sets.push(("restart-strategy.type".into(), strategy.into()));
             let config = WeirConfig::new(None, &sets, &[]).unwrap();
             let job = config.cluster_default(Facts::default()).unwrap();
-            let process = (config.poll_interval, config.namespace, config.manage);
+            let process = (
+                config.poll_interval,
+                config.namespace,
+                config.manage,
+                config.on_call,
+                job.health,
+            );
             (process, job.scaling, job.restart, job.stateless)
         };
         let listed: Vec<_> = reference()

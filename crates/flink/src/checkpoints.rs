@@ -7,10 +7,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use weir_core::id::FlinkJobId;
 use weir_core::observation::{Checkpoints, RestorePoint, Retention, RunState};
+use weir_core::time::Time;
+use weir_core::vitals::Pace;
 
 use crate::error::Error;
 use crate::http::Http;
 use crate::metrics;
+use crate::trace::innermost_cause;
 
 /// The interval that Flink reports for a job that does not checkpoint.
 const NEVER_MS: u64 = i64::MAX as u64;
@@ -19,6 +22,8 @@ const IN_MEMORY: &str = "<checkpoint-not-externally-addressable>";
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub(crate) struct Settings {
     interval: Option<u64>,
+    #[serde(default)]
+    min_pause: u64,
     externalization: Externalization,
 }
 
@@ -31,6 +36,33 @@ struct Externalization {
 #[derive(Debug, Default, Deserialize)]
 pub(crate) struct Statistics {
     latest: Latest,
+    #[serde(default)]
+    summary: Summary,
+    /// The last few, whatever became of them.
+    #[serde(default)]
+    history: Vec<Attempt>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Summary {
+    end_to_end_duration: Spread,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Spread {
+    max: i64,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Attempt {
+    id: i64,
+    status: String,
+    trigger_timestamp: Time,
+    end_to_end_duration: i64,
+    failure_message: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -38,6 +70,7 @@ struct Latest {
     completed: Option<Snapshot>,
     savepoint: Option<Snapshot>,
     restored: Option<Snapshot>,
+    failed: Option<Attempt>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -48,6 +81,7 @@ struct Snapshot {
     external_path: Option<String>,
     #[serde(default)]
     discarded: bool,
+    latest_ack_timestamp: Option<Time>,
 }
 
 /// Absent for a run without a checkpoint coordinator: a batch job, or one not yet set up.
@@ -98,6 +132,27 @@ impl Settings {
 }
 
 impl Statistics {
+    /// Absent for a job that does not checkpoint. `now` is by Flink's clock.
+    pub(crate) fn pace(&self, settings: Settings, now: Time) -> Option<Pace> {
+        let duration = |millis: i64| Duration::from_millis(millis.try_into().unwrap_or(0));
+        let with = |status| self.history.iter().filter(move |it| it.status == status);
+        let own = [&self.latest.completed, &self.latest.savepoint];
+        let newest = own.into_iter().flatten().max_by_key(|snapshot| snapshot.id);
+        let failed = self.latest.failed.as_ref();
+        let failed = failed.filter(|failed| newest.is_none_or(|newest| failed.id > newest.id));
+        let pending = with("IN_PROGRESS").map(|attempt| now.since(attempt.trigger_timestamp));
+        let took = with("COMPLETED").map(|attempt| attempt.end_to_end_duration);
+        Some(Pace {
+            interval: Duration::from_millis(settings.min_pause).max(settings.interval()?),
+            completed: newest.and_then(|newest| Some(now.since(newest.latest_ack_timestamp?))),
+            pending: pending.max(),
+            slowest_recent: duration(took.max().unwrap_or(0)),
+            slowest_ever: duration(self.summary.end_to_end_duration.max),
+            failure: failed
+                .map(|failed| innermost_cause(failed.failure_message.as_deref().unwrap_or(""))),
+        })
+    }
+
     pub(crate) fn summarise(self, settings: Settings, state: RunState) -> Checkpoints {
         let retention = settings.retention();
         // Flink marks a checkpoint as discarded only some time after the end, and a restored one
@@ -112,6 +167,7 @@ impl Statistics {
             completed,
             savepoint,
             restored,
+            ..
         } = self.latest;
         let own = [savepoint, completed].into_iter().flatten();
         let newest = own.max_by_key(|snapshot| snapshot.id).or(restored);

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use url::Url;
+use weir_core::config::Access;
 use weir_core::graph::Parallelism;
 use weir_core::id::FlinkJobId;
 use weir_core::observation::{ClusterView, ListedJob, RunState};
@@ -16,7 +17,8 @@ use weir_core::time::Time;
 use crate::details::Status;
 use crate::error::Error;
 use crate::http::{Body, Http, Request};
-use crate::metrics;
+use crate::watcher::optional;
+use crate::{metrics, roster};
 
 /// New values reach the metric cache about 100 ms after the request that asks for them.
 const METRIC_REFRESH: Duration = Duration::from_millis(200);
@@ -48,37 +50,61 @@ struct JobEntry {
     name: String,
     state: Status,
     start_time: Time,
+    duration: Option<i64>,
 }
 
-impl Client {
-    /// The address may have a path prefix, and a user and password for basic authentication.
-    /// Proxy variables in the environment are ignored.
-    pub fn new(address: &Url) -> Result<Self, Error> {
-        let http = Arc::new(Http::new(address)?);
-        Ok(Self { http })
+impl JobEntry {
+    /// The time by Flink's clock, which only a live job gives away.
+    fn now(&self) -> Option<Time> {
+        let live = RunState::from(self.state).is_live();
+        let age = Duration::from_millis(self.duration?.try_into().ok()?);
+        live.then_some(self.start_time + age)
     }
+}
 
-    pub async fn cluster(&self) -> Result<ClusterView, Error> {
-        let overview: Overview = self.http.get(&["overview"]).await?;
-        Ok(ClusterView {
-            flink_version: overview.flink_version,
-            taskmanagers: overview.taskmanagers,
-            slots_total: overview.slots_total,
-            slots_free: overview.slots_available,
-            jobs: self.jobs().await?,
-        })
-    }
-
-    /// Every job that the cluster lists, ended ones included.
-    pub async fn jobs(&self) -> Result<Vec<ListedJob>, Error> {
-        let list: JobList = self.http.get(&["jobs", "overview"]).await?;
+impl JobList {
+    fn listed(self) -> Vec<ListedJob> {
         let listed = |job: JobEntry| ListedJob {
             id: job.jid,
             name: job.name,
             state: job.state.into(),
             started: job.start_time,
         };
-        Ok(list.jobs.into_iter().map(listed).collect())
+        self.jobs.into_iter().map(listed).collect()
+    }
+}
+
+impl Client {
+    /// The address may have a path prefix, and a user and password for basic authentication.
+    /// Proxy variables in the environment are ignored.
+    pub fn new(address: &Url) -> Result<Self, Error> {
+        Self::with_access(address, &Access::default())
+    }
+
+    /// For a cluster that wants a token, or certificates other than the system's.
+    pub fn with_access(address: &Url, access: &Access) -> Result<Self, Error> {
+        let http = Arc::new(Http::new(address, access)?);
+        Ok(Self { http })
+    }
+
+    pub async fn cluster(&self) -> Result<ClusterView, Error> {
+        let overview: Overview = self.http.get(&["overview"]).await?;
+        let list: JobList = self.http.get(&["jobs", "overview"]).await?;
+        let now = list.jobs.iter().filter_map(JobEntry::now).max();
+        Ok(ClusterView {
+            flink_version: overview.flink_version,
+            taskmanagers: overview.taskmanagers,
+            slots_total: overview.slots_total,
+            slots_free: overview.slots_available,
+            jobs: list.listed(),
+            roster: optional(roster::read(&self.http, now).await),
+        })
+    }
+
+    /// Every job that the cluster lists, ended ones included.
+    pub async fn jobs(&self) -> Result<Vec<ListedJob>, Error> {
+        let list: JobList = self.http.get(&["jobs", "overview"]).await?;
+        Ok(list.listed())
     }
 
     /// Makes Flink refresh its metric cache for all jobs, and waits for the new values. Name any

@@ -90,23 +90,24 @@ pub(crate) struct VertexDetails {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "UPPERCASE")]
 struct TaskCounts {
+    scheduled: u32,
     running: u32,
     finished: u32,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-struct IoMetrics {
-    read_records: u64,
-    read_records_complete: bool,
-    write_records: u64,
-    write_records_complete: bool,
+pub(crate) struct IoMetrics {
+    pub(crate) read_records: u64,
+    pub(crate) read_records_complete: bool,
+    pub(crate) write_records: u64,
+    pub(crate) write_records_complete: bool,
     #[serde(deserialize_with = "figure")]
-    accumulated_busy_time: Option<f64>,
+    pub(crate) accumulated_busy_time: Option<f64>,
     #[serde(deserialize_with = "figure")]
-    accumulated_backpressured_time: Option<f64>,
+    pub(crate) accumulated_backpressured_time: Option<f64>,
     #[serde(deserialize_with = "figure")]
-    accumulated_idle_time: Option<f64>,
+    pub(crate) accumulated_idle_time: Option<f64>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -149,6 +150,17 @@ impl JobDetails {
         };
         let vertices: Option<_> = self.vertices.iter().map(vertex).collect();
         vertices.unwrap_or_default()
+    }
+
+    /// The adaptive scheduler waits with the job created, the default one with its tasks scheduled.
+    pub(crate) fn waits_for_slots(&self) -> bool {
+        let tasks = || self.vertices.iter().map(|vertex| &vertex.tasks);
+        let none_runs = tasks().all(|tasks| tasks.running == 0);
+        match self.state {
+            Status::Created => true,
+            Status::Running => none_runs && tasks().any(|tasks| tasks.scheduled > 0),
+            _ => false,
+        }
     }
 
     pub(crate) fn all_tasks_run(&self) -> bool {

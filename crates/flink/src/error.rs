@@ -22,7 +22,7 @@ pub enum Error {
     #[error("Flink's answer could not be read: {0}")]
     Unreadable(String),
     /// Only from [`Client::new`](crate::Client::new).
-    #[error("cannot use this address for Flink: {0}")]
+    #[error("cannot connect to Flink this way: {0}")]
     Address(String),
 }
 

@@ -1,14 +1,19 @@
 //! Why a run failed.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use weir_core::id::FlinkJobId;
 use weir_core::observation::Failure;
 use weir_core::time::Time;
+use weir_core::vitals::Exception;
 
 use crate::error::Error;
 use crate::http::Http;
 use crate::trace::innermost_cause;
 
+/// As many as Flink keeps by default.
+const MOST_EXCEPTIONS: usize = 16;
 /// The start of each strategy's class name, and its type in the configuration.
 const STRATEGIES: [(&str, &str); 4] = [
     ("NoRestart", "none"),
@@ -51,6 +56,21 @@ struct History {
 struct Entry {
     stacktrace: String,
     timestamp: Time,
+    #[serde(rename = "taskName")]
+    task: Option<String>,
+}
+
+/// The failures that Flink remembers of a run, oldest first and not yet aged.
+pub(crate) async fn history(http: &Http, run: &FlinkJobId) -> Result<Vec<Exception>, Error> {
+    let exceptions: Exceptions = http.get(&["jobs", run.as_str(), "exceptions"]).await?;
+    let exception = |entry: &Entry| Exception {
+        at: entry.timestamp,
+        age: Duration::ZERO,
+        cause: innermost_cause(&entry.stacktrace),
+        task: entry.task.as_deref().map(innermost_cause),
+    };
+    let entries = exceptions.exception_history.entries.iter();
+    Ok(entries.take(MOST_EXCEPTIONS).rev().map(exception).collect())
 }
 
 /// The cause comes from the execution result: the exception history lacks it when a run fails for

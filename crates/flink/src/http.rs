@@ -8,7 +8,9 @@ use reqwest::multipart::{Form, Part};
 use reqwest::{Method, RequestBuilder, Response, redirect};
 use serde::de::DeserializeOwned;
 use url::Url;
+use weir_core::config::Access;
 
+use crate::access;
 use crate::error::{Error, Refusal};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -50,10 +52,11 @@ pub(crate) struct Http {
     /// Without credentials.
     base: Url,
     authorization: Option<HeaderValue>,
+    access: Access,
 }
 
 impl Http {
-    pub(crate) fn new(address: &Url) -> Result<Self, Error> {
+    pub(crate) fn new(address: &Url, access: &Access) -> Result<Self, Error> {
         if !matches!(address.scheme(), "http" | "https") {
             return Err(Error::Address(
                 "it must start with http:// or https://".to_owned(),
@@ -69,6 +72,7 @@ impl Http {
             // Loading the system's certificates is slow, and fails on a machine that has none.
             builder = builder.tls_certs_only([]);
         }
+        let builder = access::with_certificates(builder, access)?;
         let pool = builder.build().map_err(unusable)?;
         // Building a request moves the URL's credentials into a header.
         let model = pool.get(address.clone()).build().map_err(unusable)?;
@@ -76,6 +80,7 @@ impl Http {
             pool,
             base: model.url().clone(),
             authorization: model.headers().get(AUTHORIZATION).cloned(),
+            access: access.clone(),
         })
     }
 
@@ -125,7 +130,8 @@ impl Http {
             .pool
             .request(request.method.clone(), request.url.clone())
             .timeout(request.timeout);
-        if let Some(credentials) = &self.authorization
+        let bearer = access::bearer(&self.access).await?;
+        if let Some(credentials) = bearer.as_ref().or(self.authorization.as_ref())
             && request.url.origin() == self.base.origin()
         {
             builder = builder.header(AUTHORIZATION, credentials);

@@ -3,6 +3,7 @@
 //! A [`Client`] reads and steers one cluster. A [`JobWatcher`] polls one run of a job and returns
 //! [`weir_core::observation`] values, in which whatever Flink serves stale or in part is absent.
 
+mod access;
 mod checkpoints;
 mod client;
 mod details;
@@ -10,10 +11,12 @@ mod error;
 mod failure;
 mod http;
 mod metrics;
+mod roster;
 mod source;
 mod source_names;
 mod submit;
 mod trace;
+mod vitals;
 mod watcher;
 
 pub use client::Client;

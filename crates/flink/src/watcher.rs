@@ -9,6 +9,7 @@ use weir_core::graph::{Graph, Ship, Vertex};
 use weir_core::id::{ClusterId, FlinkJobId, VertexId};
 use weir_core::observation::{Checkpoints, JobObservation, Reading, RunState, Sample, Skew};
 use weir_core::time::Time;
+use weir_core::vitals::Pace;
 
 use crate::checkpoints::{self, Settings};
 use crate::client::Client;
@@ -18,6 +19,7 @@ use crate::failure;
 use crate::http::Http;
 use crate::metrics::{self, BUSY};
 use crate::source::Source;
+use crate::vitals::Examiner;
 
 /// Bounds the wait for Flink's caches to expire after a run's end. By default they last 3 s.
 const LONGEST_CACHE: Duration = Duration::from_secs(30);
@@ -37,6 +39,7 @@ pub struct JobWatcher {
     checkpoint_settings: Option<Settings>,
     /// Whether the run has shown a restore point, or that it takes no checkpoints.
     checkpoints_known: bool,
+    examiner: Examiner,
     last_word: Option<JobObservation>,
 }
 
@@ -75,6 +78,7 @@ impl JobWatcher {
             skew_turn: 0,
             checkpoint_settings: None,
             checkpoints_known: false,
+            examiner: Examiner::default(),
             last_word: None,
         }
     }
@@ -103,15 +107,21 @@ impl JobWatcher {
 
         let mut sample = None;
         if job.all_tasks_run() && !vertices.is_empty() {
-            sample = Some(self.sample(http, &job, extras.skew, now).await);
+            let skew = extras.skew && !self.examiner.is_looking_closely();
+            sample = Some(self.sample(http, &job, skew, now).await);
         }
         let (mut checkpoints, mut failure) = (None, None);
         if !state.is_live() {
             outwait_caches(http, &job).await?;
-            checkpoints = self.checkpoints(http, state).await?;
+            checkpoints = self.checkpoints(http, &job).await?;
         } else if extras.checkpoints || sample.is_none() || !self.checkpoints_known {
-            checkpoints = optional(self.checkpoints(http, state).await).flatten();
+            checkpoints = optional(self.checkpoints(http, &job).await).flatten();
         }
+        let (checkpoints, pace) = checkpoints.unzip();
+        let vitals = self
+            .examiner
+            .examine(http, &self.run, &job, pace.flatten())
+            .await;
         if state == RunState::Failed {
             failure = Some(failure::read(http, &self.run, job.ended).await?);
         }
@@ -127,6 +137,7 @@ impl JobWatcher {
             sample,
             checkpoints,
             failure,
+            vitals,
         };
         if !state.is_live() {
             self.last_word = Some(observation.clone());
@@ -210,8 +221,9 @@ impl JobWatcher {
     async fn checkpoints(
         &mut self,
         http: &Http,
-        state: RunState,
-    ) -> Result<Option<Checkpoints>, Error> {
+        job: &JobDetails,
+    ) -> Result<Option<(Checkpoints, Option<Pace>)>, Error> {
+        let state = RunState::from(job.state);
         if self.checkpoint_settings.is_none() {
             self.checkpoint_settings = checkpoints::settings(http, &self.run).await?;
         }
@@ -220,13 +232,14 @@ impl JobWatcher {
         }
         let settings = *self.checkpoint_settings.get_or_insert_default();
         let statistics = checkpoints::statistics(http, &self.run).await?;
+        let pace = statistics.pace(settings, job.now);
         let mut summary = statistics.summarise(settings, state);
         if !summary.any && state == RunState::Starting {
             summary.latest = checkpoints::from_metric(http, &self.run).await?;
             summary.any = summary.latest.is_some();
         }
         self.checkpoints_known |= summary.any || summary.interval.is_none();
-        Ok(Some(summary))
+        Ok(Some((summary, pace)))
     }
 }
 
@@ -248,7 +261,7 @@ async fn outwait_caches(http: &Http, job: &JobDetails) -> Result<(), Error> {
 }
 
 /// For a part of an observation that may be absent.
-fn optional<T>(result: Result<T, Error>) -> Option<T> {
+pub(crate) fn optional<T>(result: Result<T, Error>) -> Option<T> {
     let log = |error: &Error| tracing::debug!(%error, "part of a poll failed");
     result.inspect_err(log).ok()
 }

@@ -18,10 +18,12 @@ use crate::cluster::ClusterPoller;
 const SERVICE: Service = Service::MetricsCollector;
 
 pub async fn run(chassis: Chassis, config: Arc<WeirConfig>) -> anyhow::Result<()> {
-    let clients = config
-        .clusters
-        .iter()
-        .map(|(id, cluster)| Ok((id.clone(), Client::new(&cluster.url)?)));
+    let clients = config.clusters.iter().map(|(id, cluster)| {
+        Ok((
+            id.clone(),
+            Client::with_access(&cluster.url, &cluster.access)?,
+        ))
+    });
     let clients: BTreeMap<_, _> = clients.collect::<anyhow::Result<_>>()?;
     let collect = || async {
         let mut mirror = Mirror::open(&chassis.bus).await?;

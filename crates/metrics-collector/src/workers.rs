@@ -71,6 +71,7 @@ impl WorkerReports {
                 .layout()
                 .map(|layout| self.meter.sample(id, &layout, at));
             let seen = JobObservation {
+                vitals: Default::default(),
                 cluster: cluster.clone(),
                 run: job.flink_job_id.as_str().into(),
                 at,
@@ -107,6 +108,7 @@ fn view(roster: &Roster, slots_taken: u32) -> ClusterView {
     };
     let slots_total: u32 = ready().map(|member| member.slots).sum();
     ClusterView {
+        roster: None,
         flink_version: String::new(),
         taskmanagers: ready().count() as u32,
         slots_total,

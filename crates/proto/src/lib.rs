@@ -10,6 +10,7 @@ mod observation;
 mod reason;
 mod restart;
 mod series;
+mod vitals;
 pub mod wire;
 mod worker;
 mod worker_job;

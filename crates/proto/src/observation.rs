@@ -30,6 +30,7 @@ impl From<Observation> for v1::Observation {
                     sample: seen.sample.map(Into::into),
                     checkpoints: seen.checkpoints.map(Into::into),
                     failure: seen.failure.map(Into::into),
+                    vitals: Some(seen.vitals.into()),
                 };
                 (seen.at, Seen::Run(run))
             }
@@ -72,6 +73,7 @@ impl TryFrom<v1::Observation> for Observation {
                     sample: run.sample.map(TryInto::try_into).transpose()?,
                     checkpoints: run.checkpoints.map(TryInto::try_into).transpose()?,
                     failure: run.failure.map(TryInto::try_into).transpose()?,
+                    vitals: run.vitals.unwrap_or_default().try_into()?,
                 }))
             }
         })
@@ -86,6 +88,7 @@ impl From<ClusterView> for v1::ClusterView {
             slots_total,
             slots_free,
             jobs,
+            roster,
         } = view;
         let listed = |job: ListedJob| v1::ListedJob {
             id: job.id.to_string(),
@@ -99,6 +102,7 @@ impl From<ClusterView> for v1::ClusterView {
             slots_total,
             slots_free,
             jobs: jobs.into_iter().map(listed).collect(),
+            roster: roster.map(Into::into),
         }
     }
 }
@@ -113,6 +117,7 @@ impl TryFrom<v1::ClusterView> for ClusterView {
             slots_total,
             slots_free,
             jobs,
+            roster,
         } = view;
         let listed = |job: v1::ListedJob| {
             Ok(ListedJob {
@@ -132,6 +137,7 @@ impl TryFrom<v1::ClusterView> for ClusterView {
             slots_total,
             slots_free,
             jobs,
+            roster: roster.map(TryInto::try_into).transpose()?,
         })
     }
 }

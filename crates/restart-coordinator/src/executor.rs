@@ -30,7 +30,7 @@ impl Executor {
             Ok((
                 id.clone(),
                 (
-                    Client::new(&cluster.url)?,
+                    Client::with_access(&cluster.url, &cluster.access)?,
                     Semaphore::new(SUBMISSIONS_AT_ONCE),
                 ),
             ))

@@ -1,13 +1,14 @@
 //! The Flink clusters that Weir watches.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use url::Url;
 
 use super::kind::{FromValue, Kind};
 use super::layer::Written;
 use super::lookup::CLUSTERS;
-use super::{Concern, ConfigError, Entry, Origin, Warning, printable};
+use super::{Concern, ConfigError, Entry, Origin, Secret, Warning, printable};
 use crate::id::ClusterId;
 use crate::job_file::check_name;
 
@@ -16,6 +17,16 @@ pub struct Cluster {
     pub url: Url,
     /// It starts TaskManagers on demand, so a job may grow past the free slots.
     pub elastic: bool,
+    pub access: Access,
+}
+
+/// What it takes to be let in, besides the user and password that a URL may hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Access {
+    pub token: Option<Secret<String>>,
+    pub token_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    pub identity_file: Option<PathBuf>,
 }
 
 pub(super) type Clusters = BTreeMap<ClusterId, Cluster>;
@@ -28,10 +39,14 @@ pub(super) fn read(
     warnings: &mut Vec<Warning>,
 ) -> Result<(Clusters, Vec<Entry>), ConfigError> {
     let (mut urls, mut elastic) = (BTreeMap::new(), BTreeMap::new());
+    let mut access = BTreeMap::new();
     for (name, field, written) in keys {
         match field {
             "url" => drop(urls.insert(name.to_owned(), written)),
             "elastic" => drop(elastic.insert(name, written)),
+            "token" | "token-file" | "ca-file" | "identity-file" => {
+                drop(access.insert((name.to_owned(), field), written))
+            }
             _ => warnings.push(written.warning(Concern::Unknown)),
         }
     }
@@ -65,9 +80,20 @@ pub(super) fn read(
             key: format!("{CLUSTERS}{name}.url"),
             ..written.entry()
         });
+        let mut given = |field| {
+            let written = access.remove(&(name.clone(), field))?;
+            entries.push(written.entry());
+            Some(written.value.to_owned()).filter(|value| !value.is_empty())
+        };
         let mut cluster = Cluster {
             url,
             elastic: elastic_default,
+            access: Access {
+                token: given("token").map(Secret),
+                token_file: given("token-file").map(PathBuf::from),
+                ca_file: given("ca-file").map(PathBuf::from),
+                identity_file: given("identity-file").map(PathBuf::from),
+            },
         };
         if let Some(written) = elastic.remove(name.as_str()) {
             let flag = Kind::Flag
@@ -78,7 +104,7 @@ pub(super) fn read(
         }
         clusters.insert(name.into(), cluster);
     }
-    let orphans = elastic.values();
+    let orphans = elastic.values().chain(access.values());
     warnings.extend(orphans.map(|written| {
         Warning::no_effect(
             &written.origin,

@@ -69,7 +69,12 @@ impl ConfigFile {
 
     /// Every key as it is spelt in the file. A value that may be a secret is `******`.
     pub fn keys(&self) -> Keys {
-        let shown = |line: &Line| (line.key.clone(), lookup::without_credentials(&line.value));
+        let shown = |line: &Line| {
+            (
+                line.key.clone(),
+                lookup::shown_value(&line.key, &line.value),
+            )
+        };
         self.lines.iter().map(shown).collect()
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::health::HealthSettings;
 use super::kind::Version;
 use super::layer::{Layer, Written};
 use super::lookup::{self, Meaning};
@@ -44,6 +45,7 @@ pub struct JobConfig {
     pub restart_level: RestartLevel,
     /// The job has no state to lose.
     pub stateless: bool,
+    pub health: HealthSettings,
     pub(super) warnings: Vec<Warning>,
     /// The job's level over the cluster's.
     pub(super) merged: Layer,
@@ -100,6 +102,7 @@ impl JobConfig {
             restart,
             restart_level,
             stateless: merged.get(table::STATELESS)?.unwrap_or(false),
+            health: HealthSettings::read(&merged)?,
             warnings,
             merged,
             on_flink: false,

@@ -4,8 +4,10 @@ use std::fmt;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
+use url::Url;
 
 use super::duration::{format_duration, parse_duration};
+use super::health::{self, Labels, Secret};
 use super::yaml;
 use crate::scaling::ExcludedPeriod;
 
@@ -35,6 +37,10 @@ pub(super) enum Kind {
     Token,
     Url,
     Pattern,
+    File,
+    Labels,
+    Secret,
+    SecretUrls,
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +55,8 @@ pub(super) enum Value {
     Periods(Vec<ExcludedPeriod>),
     TimeZone(TimeZone),
     Version(Version),
+    Labels(Labels),
+    Urls(Vec<Secret<Url>>),
 }
 
 /// The major and minor number of a Flink release.
@@ -115,6 +123,13 @@ impl Kind {
                 None => None,
             },
             Self::TimeZone => TimeZone::get(text).ok().map(Value::TimeZone),
+            Self::File | Self::Secret => Some(Value::Text(text.to_owned())),
+            Self::Labels => list(text)
+                .and_then(|items| health::labels(&items))
+                .map(Value::Labels),
+            Self::SecretUrls => list(text)
+                .and_then(|items| health::urls(&items))
+                .map(Value::Urls),
             Self::Version => Version::parse(text).map(Value::Version),
             Self::Token | Self::Url | Self::Pattern => Some(Value::Text(text.to_owned())),
         };
@@ -147,7 +162,12 @@ impl Kind {
     pub(super) fn is_text(self) -> bool {
         matches!(
             self,
-            Self::Vertices | Self::Version | Self::Token | Self::Pattern
+            Self::Vertices
+                | Self::Version
+                | Self::Token
+                | Self::Pattern
+                | Self::File
+                | Self::Secret
         )
     }
 }
@@ -175,6 +195,12 @@ impl fmt::Display for Kind {
             Self::Version => f.write_str("a Flink version such as `1.20`"),
             Self::Token => write!(f, "1 to {MAX_TOKEN} letters, digits, `-` and `_`"),
             Self::Url => f.write_str("an http or https URL with no query"),
+            Self::File => f.write_str("a path"),
+            Self::Labels => {
+                f.write_str("up to 32 labels, as `team=a;tier=1` or `[team=a, tier=1]`")
+            }
+            Self::Secret => f.write_str("text, which is never shown"),
+            Self::SecretUrls => f.write_str("a list of http or https URLs, which are never shown"),
             Self::Pattern => f.write_str("a pattern with `*` and `?`"),
         }
     }
@@ -243,6 +269,8 @@ from_value! {
     Vec<ExcludedPeriod>: Value::Periods(periods) => periods.clone(),
     TimeZone: Value::TimeZone(zone) => zone.clone(),
     Version: Value::Version(version) => *version,
+    Labels: Value::Labels(labels) => labels.clone(),
+    Vec<Secret<Url>>: Value::Urls(urls) => urls.clone(),
 }
 
 impl<T: FromValue> FromValue for Option<T> {

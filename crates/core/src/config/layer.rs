@@ -41,7 +41,7 @@ impl<'a> Written<'a> {
     pub(super) fn entry(&self) -> Entry {
         Entry::new(
             self.key,
-            &lookup::without_credentials(self.value),
+            &lookup::shown_value(self.key, self.value),
             &self.origin,
         )
     }
@@ -199,7 +199,11 @@ impl Layer {
     pub(super) fn entries(&self, group: Group) -> impl Iterator<Item = Entry> {
         let keys = table::all().filter(move |(of, _)| *of == group);
         keys.map(|(_, key)| match self.setting(key.name) {
-            Some(setting) => Entry::new(key.name, &setting.text, &setting.origin),
+            Some(setting) => Entry::new(
+                key.name,
+                &lookup::shown_value(key.name, &setting.text),
+                &setting.origin,
+            ),
             None => Entry::new(key.name, key.default, &Origin::Default),
         })
     }

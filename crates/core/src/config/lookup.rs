@@ -147,8 +147,21 @@ pub(super) fn kept_value<'a>(written: &str, value: &'a str) -> &'a str {
     }
 }
 
+/// A value as it may be shown.
+pub(super) fn shown_value(written: &str, value: &str) -> String {
+    let key = innermost(written);
+    let kind = match meaning(key) {
+        Meaning::Unknown => kind_of(&nearest_key(key)),
+        _ => kind_of(key),
+    };
+    match kind {
+        Some(Kind::Secret | Kind::SecretUrls) if !value.is_empty() => HIDDEN.to_owned(),
+        _ => without_credentials(value),
+    }
+}
+
 /// Hides the `user:password` of a URL, whether or not the rest of it is valid.
-pub(super) fn without_credentials(value: &str) -> String {
+fn without_credentials(value: &str) -> String {
     let Some((front, host)) = value
         .rsplit_once('@')
         .filter(|(front, _)| front.contains(':'))
@@ -191,7 +204,14 @@ pub(crate) fn nearest<T: AsRef<str>>(
 pub(super) fn nearest_key(written: &str) -> String {
     if let Some((prefix, name, field)) = split_named(written) {
         let fields: &[&str] = match prefix {
-            CLUSTERS => &["url", "elastic"],
+            CLUSTERS => &[
+                "url",
+                "elastic",
+                "token",
+                "token-file",
+                "ca-file",
+                "identity-file",
+            ],
             _ if field.contains('.') => &["config.KEY"],
             _ => &["cluster", "job", "config.KEY"],
         };

@@ -7,6 +7,7 @@
 mod clusters;
 mod duration;
 mod file;
+mod health;
 mod job;
 mod kind;
 mod layer;
@@ -25,9 +26,10 @@ pub(crate) mod yaml;
 
 use std::collections::BTreeMap;
 
-pub use clusters::Cluster;
+pub use clusters::{Access, Cluster};
 pub use duration::{DurationError, format_duration, parse_duration};
 pub use file::ConfigFile;
+pub use health::{HealthSettings, Labels, OnCallSettings, Secret};
 pub use job::{Entry, Facts, JobConfig, canonical_key, update_job_keys};
 pub(crate) use lookup::{is_scaling_or_own, nearest};
 pub use problem::{Concern, ConfigError, Origin, Warning, printable};

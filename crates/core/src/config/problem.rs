@@ -83,7 +83,7 @@ impl ConfigError {
         Self::Invalid {
             origin: origin.clone(),
             key: key.to_owned(),
-            value: lookup::without_credentials(value),
+            value: lookup::shown_value(key, value),
             problem: problem.into(),
         }
     }

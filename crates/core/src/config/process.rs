@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::health::OnCallSettings;
 use super::layer::{Layer, Owner, Written};
 use super::lookup::{self, CLUSTERS};
 use super::rules::{self, Rule};
@@ -23,6 +24,7 @@ pub struct WeirConfig {
     /// Whether discovered jobs are managed, and not only advised.
     pub manage: bool,
     pub leases: LeaseSettings,
+    pub on_call: OnCallSettings,
     /// The cluster default: `--set` over the file.
     shared: Layer,
     rules: Vec<Rule>,
@@ -77,6 +79,7 @@ impl WeirConfig {
                 .unwrap_or_else(|| "weir".to_owned()),
             manage: shared.get(table::MANAGE)?.unwrap_or(false),
             leases: super::workers::leases(&shared)?,
+            on_call: OnCallSettings::read(&shared)?,
             shared,
             rules,
             named,

@@ -2,6 +2,7 @@
 //!
 //! A new scaling key is a row here and a line in `scaling.rs`.
 
+use super::health;
 use super::kind::Kind;
 use crate::restart::key as restart;
 
@@ -76,13 +77,15 @@ impl Key {
 }
 
 /// Each group with its heading in the reference.
-pub(super) const GROUPS: [(Group, &str, &[Key]); 6] = [
+pub(super) const GROUPS: [(Group, &str, &[Key]); 8] = [
     (Group::Process, "The process", PROCESS),
     (Group::Named, "Clusters and rules", NAMED),
     (Group::Job, "A job", JOB),
     (Group::RestartParameter, "Restart strategies", RESTART),
     (Group::Scaling, "Scaling", SCALING),
     (Group::WorkerJob, "A worker job", super::workers::KEYS),
+    (Group::Job, "A job's health", health::JOB),
+    (Group::Process, "Brakes and alerts", health::PROCESS),
 ];
 
 pub(super) fn all() -> impl Iterator<Item = (Group, &'static Key)> {
@@ -113,6 +116,14 @@ const NAMED: &[Key] = &[
         "The REST address of a Flink cluster. `--flink NAME=URL` sets it."),
     key(CLUSTER_ELASTIC, Kind::Flag, "",
         "Overrides `weir.elastic` for this cluster."),
+    key("weir.clusters.NAME.token", Kind::Secret, "",
+        "A bearer token for the cluster. For basic authentication, put the user and password in its URL."),
+    key("weir.clusters.NAME.token-file", Kind::File, "",
+        "A file that holds the token. It is read for each request, so it may be replaced."),
+    key("weir.clusters.NAME.ca-file", Kind::File, "",
+        "The certificates to trust for this cluster in place of the system's, as PEM."),
+    key("weir.clusters.NAME.identity-file", Kind::File, "",
+        "A client certificate and its key, as PEM, for a cluster that asks for one."),
     key(RULE_CLUSTER, Kind::Pattern, "*",
         "The clusters that the rule applies to."),
     key(RULE_JOB, Kind::Pattern, "*",

@@ -261,6 +261,7 @@ impl Rig {
             slots_total: self.slots,
             slots_free: self.slots.saturating_sub(used),
             jobs: self.listing(),
+            roster: None,
         };
         let answer = if self.reachable {
             Ok(view)
@@ -433,6 +434,7 @@ impl Rig {
             sample: (run.listed.state == RunState::Running).then_some(sample),
             checkpoints: Some(run.checkpoints.clone()),
             failure: run.failure.clone(),
+            vitals: Default::default(),
         }
     }
 

@@ -1,0 +1,67 @@
+//! A cluster's JobManager and TaskManagers.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use weir_core::config::parse_duration;
+use weir_core::time::Time;
+use weir_core::vitals::{Roster, TaskManager};
+
+use crate::error::Error;
+use crate::http::Http;
+
+/// Flink's defaults, which its configuration leaves out.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(50);
+const HIGH_AVAILABILITY: [&str; 3] = [
+    "high-availability.type",
+    "high-availability",
+    "recovery.mode",
+];
+
+#[derive(Deserialize)]
+struct Setting {
+    key: String,
+    value: String,
+}
+
+#[derive(Deserialize)]
+struct List {
+    taskmanagers: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    id: String,
+    /// A point in time, whatever its name says.
+    time_since_last_heartbeat: Time,
+    slots_number: u32,
+    free_slots: u32,
+}
+
+/// `now` is by Flink's clock, which may be far from Weir's.
+pub(crate) async fn read(http: &Http, now: Option<Time>) -> Result<Roster, Error> {
+    let list: List = http.get(&["taskmanagers"]).await?;
+    let settings: Vec<Setting> = http.get(&["jobmanager", "config"]).await?;
+    let value = |key: &str| {
+        let setting = settings.iter().find(|setting| setting.key == key);
+        setting.map(|setting| setting.value.trim())
+    };
+    let duration = |key| parse_duration(value(key)?).ok();
+    let taskmanager = |entry: Entry| TaskManager {
+        id: entry.id,
+        slots_used: entry.slots_number.saturating_sub(entry.free_slots),
+        heartbeat_age: now.map(|now| now.since(entry.time_since_last_heartbeat)),
+    };
+    // At each start the JobManager gives this folder a new random name.
+    let folder = value("web.tmpdir").and_then(|path| path.rsplit_once("flink-web-"));
+    let mode = HIGH_AVAILABILITY.into_iter().find_map(value);
+    Ok(Roster {
+        jobmanager: folder.map(|(_, random)| random.chars().take(64).collect()),
+        high_availability: mode.is_some_and(|mode| !mode.eq_ignore_ascii_case("none")),
+        heartbeat_interval: duration("heartbeat.interval").unwrap_or(HEARTBEAT_INTERVAL),
+        heartbeat_timeout: duration("heartbeat.timeout").unwrap_or(HEARTBEAT_TIMEOUT),
+        taskmanagers: list.taskmanagers.into_iter().map(taskmanager).collect(),
+    })
+}
