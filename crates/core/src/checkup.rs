@@ -162,6 +162,7 @@ mod tests {
     fn only_a_release_before_in_place_rescaling_is_too_old() {
         let grade = |version: &str| {
             let view = ClusterView {
+                roster: None,
                 flink_version: version.to_owned(),
                 taskmanagers: 1,
                 slots_total: 1,
