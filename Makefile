@@ -5,10 +5,10 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin:/usr/sbin
 export RUST_TEST_THREADS ?= 4
 
 FLINK_VERSIONS := 2.3.0 1.20.5 1.18.1
-SHELL_FILES := .ci/run scripts/common.sh $(shell grep -l '^\#!.*bash' scripts/*)
+SHELL_FILES := .ci/run deploy/debian/postinst deploy/debian/prerm scripts/common.sh $(shell grep -l '^\#!.*bash' scripts/*)
 PYTHON_FILES := $(shell git ls-files '*.py' 2>/dev/null)
 
-.PHONY: build run run-workers bench-failover test lint test-tools
+.PHONY: dist check-deploy build run run-workers bench-failover test lint test-tools
 
 build:
 	cargo build --workspace --locked
@@ -29,9 +29,18 @@ bench-failover:
 test: test-tools
 	cargo test --workspace --locked
 
+# A tarball and a .deb, in target/dist.
+dist:
+	cargo build --release --locked --package weir
+	@scripts/dist
+
+# Needs micromamba, for Kubernetes' own programs.
+check-deploy:
+	@scripts/check-deploy
+
 test-tools:
 	@for version in $(FLINK_VERSIONS); do scripts/get flink $$version >/dev/null || exit; done
-	@for tool in example-jar kafka kafka-example-jar nats-server grpcurl python; do scripts/get $$tool >/dev/null || exit; done
+	@for tool in example-jar kafka kafka-example-jar nats-server grpcurl python jaeger prometheus promtool; do scripts/get $$tool >/dev/null || exit; done
 
 lint:
 	cargo fmt --all --check

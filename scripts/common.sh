@@ -46,3 +46,17 @@ once() {
     [[ -e $target ]] || mv "${target##*/}" "${target%/*}/"
   )
 }
+
+# The first port from the usual one on that can be bound.
+free_port() {
+  python3 - "$1" <<'PYTHON'
+import socket, sys
+for port in range(int(sys.argv[1]), 65536):
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        continue
+    print(port)
+    break
+PYTHON
+}

@@ -1,0 +1,1 @@
+weir.clusters.local.url: http://jobmanager:8081
