@@ -43,7 +43,7 @@ pub fn python() -> PathBuf {
     get(&["python"])
 }
 
-fn get(tool: &[&str]) -> PathBuf {
+pub fn get(tool: &[&str]) -> PathBuf {
     let mut script = Command::new(root().join("scripts/get"));
     let output = script.args(tool).stderr(Stdio::inherit()).output();
     let output = output.expect("scripts/get runs");

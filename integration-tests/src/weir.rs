@@ -154,6 +154,16 @@ impl Weir {
             .expect("the services were started with `serve`")
     }
 
+    /// Where a process serves its health and metrics.
+    pub fn http_address(&mut self, name: &str) -> String {
+        let log = self.process(name).log();
+        let (_, rest) = log.rsplit_once("health on ").expect("it is up");
+        rest.split([',', '\n'])
+            .next()
+            .unwrap_or_default()
+            .to_owned()
+    }
+
     /// One of [`SERVICES`], or `up`.
     pub fn process(&mut self, name: &str) -> &mut Process {
         self.processes.get_mut(name).expect("it was started")

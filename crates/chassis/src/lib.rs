@@ -6,6 +6,7 @@
 
 pub mod bus;
 pub mod calls;
+pub mod checkup;
 pub mod clock;
 pub mod events;
 pub mod health;

@@ -40,10 +40,24 @@ struct Entry {
     free_slots: u32,
 }
 
+async fn settings(http: &Http) -> Result<Vec<Setting>, Error> {
+    http.get(&["jobmanager", "config"]).await
+}
+
+impl crate::Client {
+    /// Whether the cluster's configuration puts streaming jobs under the adaptive scheduler.
+    pub async fn uses_adaptive_scheduler(&self) -> Result<bool, Error> {
+        let chooses_it = |setting: &Setting| {
+            setting.key == "jobmanager.scheduler" && setting.value.eq_ignore_ascii_case("adaptive")
+        };
+        Ok(settings(&self.http).await?.iter().any(chooses_it))
+    }
+}
+
 /// `now` is by Flink's clock, which may be far from Weir's.
 pub(crate) async fn read(http: &Http, now: Option<Time>) -> Result<Roster, Error> {
     let list: List = http.get(&["taskmanagers"]).await?;
-    let settings: Vec<Setting> = http.get(&["jobmanager", "config"]).await?;
+    let settings = settings(http).await?;
     let value = |key: &str| {
         let setting = settings.iter().find(|setting| setting.key == key);
         setting.map(|setting| setting.value.trim())

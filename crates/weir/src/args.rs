@@ -81,6 +81,8 @@ pub(crate) enum Command {
     WhatIf(WhatIfCommand),
     /// Run the autoscaler on observations from standard input, one JSON object a line
     Plan(crate::config_args::ConfigArgs),
+    /// Check NATS and each Flink cluster, and say how to fix what is wrong
+    Doctor(server::doctor::Args),
     /// Print a shell's completions
     Completions(crate::manual::CompletionsArgs),
     /// Print the manual page

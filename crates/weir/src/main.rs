@@ -52,6 +52,7 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Rescale(args) => with_api(global, async |api| steer::rescale(api, args).await),
         Command::Restart(args) => with_api(global, async |api| steer::restart(api, args).await),
         Command::Cancel(args) => with_api(global, async |api| steer::cancel(api, args).await),
+        Command::Doctor(args) => server::doctor::run(args, global),
         Command::Completions(args) => manual::completions(&args),
         Command::Man(args) => manual::man(&args),
         Command::Plan(args) => offline::plan::run(&args),

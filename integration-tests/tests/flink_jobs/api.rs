@@ -1,6 +1,9 @@
+use std::process::Command;
+
 use serde_json::{Value, json};
 use weir_integration_tests::example::ExampleJob;
 use weir_integration_tests::flink::Flink;
+use weir_integration_tests::process::Process;
 use weir_integration_tests::tools;
 use weir_integration_tests::wait::eventually;
 use weir_integration_tests::weir::Weir;
@@ -80,6 +83,29 @@ async fn a_job_takes_its_settings_from_rules_and_from_typed_messages() {
             "{printed}"
         );
     }
+
+    let mut example = Command::new(tools::python());
+    example
+        .arg(tools::root().join("examples/api/jobs.py"))
+        .env("PYTHONPATH", tools::root().join("proto"));
+    example
+        .env("WEIR_SERVER", weir.address())
+        .env("WEIR_TOKEN", weir.token());
+    eventually(
+        "the Python example lists the job and its events",
+        async || {
+            let mut python = Process::spawn(&mut example, &weir.dir().join("python.log"));
+            let printed = |python: &Process| python.log().contains(&format!("{NAME} discovered"));
+            eventually("it prints or ends", async || {
+                printed(&python) || python.exit_status().is_some()
+            })
+            .await;
+            (printed(&python) && python.log().contains(&format!("{NAME}: running")))
+                .then_some(())
+                .ok_or(python.log())
+        },
+    )
+    .await;
 
     let request = json!({ "job": NAME, "restart_strategy": { "failure_rate": { "max_failures_per_interval": 4, "interval": "90s" } } });
     eventually("the strategy is set", async || {

@@ -1,9 +1,10 @@
 //! Weir's services and CLI against real NATS and real Flink.
 
 mod api;
+mod doctor;
+mod observability;
 mod recovery;
 mod scaling;
-mod traces;
 mod up;
 
 use serde_json::{Value, json};

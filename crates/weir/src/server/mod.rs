@@ -1,5 +1,6 @@
 //! `weir up` and `weir serve`: their arguments, and the wiring of the services.
 
+pub(crate) mod doctor;
 mod listen;
 mod nats_args;
 mod private_nats;
@@ -24,10 +25,10 @@ pub(crate) struct UpArgs {
     #[command(flatten)]
     nats: nats_args::NatsArgs,
     /// Where the gRPC API listens [default: 127.0.0.1:7460, or a free port if that is taken]
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", env = "WEIR_GRPC")]
     grpc: Option<String>,
     /// Where /healthz and /readyz listen [default: 127.0.0.1:7461, or a free port if that is taken]
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", env = "WEIR_HTTP")]
     http: Option<String>,
     /// Take only clients with a certificate that this authority signed, on every port
     #[arg(long, value_name = "FILE", env = "WEIR_TLS_CLIENT_CA")]

@@ -113,7 +113,7 @@ impl PrivateNats {
     }
 }
 
-fn find_program() -> Option<PathBuf> {
+pub(super) fn find_program() -> Option<PathBuf> {
     let path = env::var_os("PATH")?;
     // Debian installs it in /usr/sbin, which is on the PATH of root alone.
     let beside = env::split_paths(&path)
