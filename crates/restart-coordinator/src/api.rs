@@ -196,7 +196,8 @@ fn list(fleet: &Fleet, workers: &WorkerJobs, after: &str, now: Time) -> v1::List
         .chain(workers.ids_after(after).take(PAGE_JOBS + 1))
         .collect();
     let shown = |id| {
-        worker_api::shown(workers, id, false).or_else(|| Some(fleet.status_at(id, now)?.into()))
+        worker_api::shown(workers, id, false, now)
+            .or_else(|| Some(fleet.status_at(id, now)?.into()))
     };
     for job in ids.into_iter().filter_map(shown) {
         bytes += job.encoded_len();

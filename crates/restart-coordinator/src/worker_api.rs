@@ -4,6 +4,7 @@ use prost::Message;
 use tonic::Status;
 use weir_core::coordination::{Consent, Fleet, Moment, RescaleRequest, WorkerJobs};
 use weir_core::id::JobId;
+use weir_core::time::Time;
 use weir_proto::v1::coordinator_request::Call;
 use weir_proto::v1::job_spec::Runtime;
 use weir_proto::wire::required;
@@ -52,7 +53,7 @@ pub(crate) fn addressee(
 }
 
 /// A worker job as clients see it.
-pub(crate) fn shown(jobs: &WorkerJobs, id: &JobId, with_tasks: bool) -> Option<v1::Job> {
+pub(crate) fn shown(jobs: &WorkerJobs, id: &JobId, with_tasks: bool, now: Time) -> Option<v1::Job> {
     let fleet = jobs.fleet();
     Some(v1::Job {
         flink_job_id: String::new(),
@@ -60,7 +61,7 @@ pub(crate) fn shown(jobs: &WorkerJobs, id: &JobId, with_tasks: bool) -> Option<v
             fleet.job(id)?,
             with_tasks.then(|| fleet.pool()),
         )),
-        ..jobs.status(id)?.into()
+        ..jobs.status_at(id, now)?.into()
     })
 }
 
@@ -74,12 +75,14 @@ pub(crate) fn dispatch(jobs: &mut WorkerJobs, call: Call, at: &Moment) -> Result
             let spec = required(request.spec, "spec")?.try_into()?;
             let (id, warnings) = jobs.submit(spec, &start_from(request.start_from)?, at)?;
             v1::SubmitJobResponse {
-                job: shown(jobs, &id, false),
+                job: shown(jobs, &id, false, at.now),
                 warnings: texts(&warnings),
             }
             .encode_to_vec()
         }
-        Call::ListWorkers(request) => list_workers(jobs, &request.page_token).encode_to_vec(),
+        Call::ListWorkers(request) => {
+            list_workers(jobs, &request.page_token, at.now).encode_to_vec()
+        }
         _ => return Err(unexpected()),
     })
 }
@@ -90,14 +93,14 @@ pub(crate) fn dispatch_to(
     call: Call,
     at: &Moment,
 ) -> Result<Vec<u8>, Refusal> {
-    let job = |jobs: &WorkerJobs| shown(jobs, id, false);
+    let job = |jobs: &WorkerJobs| shown(jobs, id, false, at.now);
     let consent = |force, discard_state| Consent {
         force,
         discard_state,
     };
     Ok(match call {
         Call::GetJob(_) => v1::GetJobResponse {
-            job: shown(jobs, id, true),
+            job: shown(jobs, id, true, at.now),
             ..Default::default()
         }
         .encode_to_vec(),
@@ -144,7 +147,7 @@ pub(crate) fn dispatch_to(
     })
 }
 
-fn list_workers(jobs: &WorkerJobs, after: &str) -> v1::ListWorkersResponse {
+fn list_workers(jobs: &WorkerJobs, after: &str, now: Time) -> v1::ListWorkersResponse {
     let mut rest = jobs
         .fleet()
         .pool()
@@ -153,6 +156,7 @@ fn list_workers(jobs: &WorkerJobs, after: &str) -> v1::ListWorkersResponse {
     let page: Vec<_> = rest.by_ref().take(PAGE_WORKERS).collect();
     let last = page.last().filter(|_| rest.next().is_some());
     v1::ListWorkersResponse {
+        warnings: jobs.silence(now).into_iter().map(|why| why.text).collect(),
         next_page_token: last.map(|(key, ..)| key.to_string()).unwrap_or_default(),
         workers: page
             .iter()

@@ -48,7 +48,7 @@ impl Workers {
             }
         }
         let workers = Self {
-            jobs: WorkerJobs::new(config.clone(), on_workers)?,
+            jobs: WorkerJobs::new(config.clone(), on_workers, clock::now())?,
             bus: bus.clone(),
             signals: bus.signals().await?,
             rosters: bus.rosters().await?,
@@ -67,7 +67,7 @@ impl Workers {
             signal = self.signals.next() => hear(&mut self.jobs, signal?),
             roster = self.rosters.next() => {
                 let roster = roster?;
-                self.jobs.roster(roster.value, roster.parent);
+                self.jobs.roster(roster.value, clock::now(), roster.parent);
             }
             () = tokio::time::sleep(wait.unwrap_or_default()), if wait.is_some() => {}
         }
@@ -78,7 +78,7 @@ impl Workers {
     pub(crate) fn catch_up(&mut self) {
         self.rosters
             .arrived()
-            .for_each(|roster| self.jobs.roster(roster.value, roster.parent));
+            .for_each(|roster| self.jobs.roster(roster.value, clock::now(), roster.parent));
         self.signals
             .arrived()
             .take(MOST_SIGNALS)

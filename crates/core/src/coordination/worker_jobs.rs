@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,11 +17,14 @@ use crate::id::{FlinkJobId, JobId};
 use crate::reason::Reason;
 use crate::regions::FailoverStrategy;
 use crate::restart::Strategy;
-use crate::time::Time;
+use crate::time::{Roughly, Time};
 use crate::workers::protocol::{Commands, Heartbeat, WorkerKey};
 use crate::workers::{
     self, CLUSTER, Cause, Fleet, JobSettings, Record, Roster, SpecError, State, Why,
 };
+
+/// Rosters come twice a second, and a new detector takes a few seconds to take over.
+const ROSTER_STALE_AFTER: Duration = Duration::from_secs(10);
 
 /// All that is kept of a worker job besides its tasks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,6 +87,16 @@ enum Restarts {
     NoRestarts { from: &'static str },
 }
 
+#[derive(Debug, Serialize, thiserror::Error)]
+#[serde(tag = "code", rename_all = "snake_case")]
+enum Doubt {
+    #[error("the failure-detector has not been heard for {}; without it workers lose their leases", Roughly(*.silent))]
+    DetectorSilent {
+        #[serde(rename = "silent_s", serialize_with = "crate::reason::seconds")]
+        silent: Duration,
+    },
+}
+
 pub struct WorkerJobs {
     config: Arc<WeirConfig>,
     pub(super) fleet: Fleet,
@@ -90,6 +104,8 @@ pub struct WorkerJobs {
     pub(super) changed: BTreeSet<JobId>,
     /// The `traceparent` of the verdict that a worker is lost, until the jobs have been settled.
     loss_trace: Option<String>,
+    /// When the last roster came, or else when Weir began to listen for one.
+    roster_heard: Time,
 }
 
 impl From<State> for JobState {
@@ -114,6 +130,7 @@ impl WorkerJobs {
     pub fn new(
         config: Arc<WeirConfig>,
         stored: impl IntoIterator<Item = StoredWorkerJob>,
+        now: Time,
     ) -> Result<Self, SpecError> {
         let mut jobs = Self {
             config,
@@ -121,6 +138,7 @@ impl WorkerJobs {
             dossiers: BTreeMap::new(),
             changed: BTreeSet::new(),
             loss_trace: None,
+            roster_heard: now,
         };
         for StoredWorkerJob {
             record,
@@ -177,7 +195,8 @@ impl WorkerJobs {
         })
     }
 
-    pub fn roster(&mut self, roster: Roster, trace: Option<String>) {
+    pub fn roster(&mut self, roster: Roster, now: Time, trace: Option<String>) {
+        self.roster_heard = now;
         self.fleet.roster(roster);
         self.loss_trace = self.loss_trace.take().or(trace);
     }
@@ -257,6 +276,25 @@ impl WorkerJobs {
             }),
             Ok(_) => None,
         }
+    }
+
+    /// Why nothing current is known of the workers, and so of the jobs on them.
+    pub fn silence(&self, now: Time) -> Option<Reason> {
+        let silent = now.since(self.roster_heard);
+        (silent > ROSTER_STALE_AFTER).then(|| Reason::of(&Doubt::DetectorSilent { silent }))
+    }
+
+    /// The job as last seen, or unreachable if it has not ended and the workers are out of sight.
+    pub fn status_at(&self, id: &JobId, now: Time) -> Option<Status<'_>> {
+        let (status, ended) = (self.status(id)?, self.fleet.job(id)?.state().has_ended());
+        Some(match self.silence(now).filter(|_| !ended) {
+            Some(reason) => Status {
+                state: JobState::Unreachable,
+                reason,
+                ..status
+            },
+            None => status,
+        })
     }
 
     pub fn status(&self, id: &JobId) -> Option<Status<'_>> {

@@ -114,7 +114,7 @@ impl Fleet {
         now: Time,
     ) -> BTreeSet<JobId> {
         let mut news_for = BTreeSet::new();
-        if !self.pool.hear(worker, heartbeat.sequence, now) {
+        if !self.pool.hear(worker, heartbeat, now) {
             return news_for;
         }
         let mut strays = 0;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BinaryHeap};
 use std::time::Duration;
 
-use super::protocol::{WorkerId, WorkerKey};
+use super::protocol::{Heartbeat, WorkerId, WorkerKey};
 use super::{LossCause, Member, Roster, RosterVersion, Standing};
 use crate::time::Time;
 
@@ -23,6 +23,8 @@ struct Worker {
     heard: Time,
     /// Superseded attempts that it still runs.
     strays: u32,
+    /// Its evicted tasks are reported before any roster can say so.
+    leaving: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -72,6 +74,7 @@ impl Pool {
                     sequence: 0,
                     heard: Time::default(),
                     strays: 0,
+                    leaving: false,
                 },
             };
             self.workers.insert(key, worker);
@@ -80,13 +83,14 @@ impl Pool {
     }
 
     /// Returns whether the heartbeat is the newest of a worker that has a lease.
-    pub(super) fn hear(&mut self, key: WorkerKey, sequence: u64, now: Time) -> bool {
+    pub(super) fn hear(&mut self, key: WorkerKey, heartbeat: &Heartbeat, now: Time) -> bool {
         let Some(worker) = self.workers.get_mut(&key) else {
             return false;
         };
-        let counts = sequence > worker.sequence && !worker.member.standing.is_lost();
+        let counts = heartbeat.sequence > worker.sequence && !worker.member.standing.is_lost();
         if counts {
-            (worker.sequence, worker.heard) = (sequence, now);
+            (worker.sequence, worker.leaving, worker.heard) =
+                (heartbeat.sequence, heartbeat.leaving, now);
         }
         counts
     }
@@ -169,7 +173,7 @@ impl Pool {
     fn free(&self) -> impl Iterator<Item = (u32, WorkerKey)> {
         let workers = self.workers.iter();
         workers
-            .filter(|(_, worker)| worker.member.standing == Standing::Trusted)
+            .filter(|(_, worker)| worker.member.standing == Standing::Trusted && !worker.leaving)
             .map(|(key, worker)| {
                 let taken = self.used(*key) + worker.strays;
                 (worker.member.slots.saturating_sub(taken), *key)

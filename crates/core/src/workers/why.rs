@@ -86,6 +86,11 @@ pub enum Why {
         cause: Cause,
         exhausted: Exhausted,
     },
+    StillStopping {
+        task: String,
+        worker: String,
+        waited_ms: u64,
+    },
     LocationsTooLarge {
         limit_bytes: usize,
     },
@@ -322,6 +327,15 @@ impl fmt::Display for Why {
             Self::BudgetSpent { cause, exhausted } => {
                 write!(f, "{cause}; the job stays down: {exhausted}")
             }
+            Self::StillStopping {
+                task,
+                worker,
+                waited_ms,
+            } => write!(
+                f,
+                "task {task} on {worker} has not stopped after {}; the job waits until it has, or until that worker is lost",
+                roughly(*waited_ms)
+            ),
             Self::LocationsTooLarge { limit_bytes } => write!(
                 f,
                 "the job stays down: its partitions' locations and its tokens need more than the {limit_bytes} bytes that Weir keeps for it"

@@ -27,6 +27,7 @@ pub(crate) struct Process {
     fate: Option<(Time, End)>,
     checkpoint: Option<(u64, Vec<u8>)>,
     pub(crate) ignores_checkpoints: bool,
+    pub(crate) unkillable: bool,
 }
 
 pub(crate) struct Agent {
@@ -228,6 +229,7 @@ impl Agent {
                 fate: Some((_, End::Cancelled)),
                 ..
             }) => {}
+            Some(process) if process.unkillable => {}
             Some(process) => process.fate = Some((now + STOP_TAKES, End::Cancelled)),
             None => {
                 let highest = self.highest(&key.0, &key.1);
@@ -272,6 +274,7 @@ impl Agent {
             fate,
             checkpoint: None,
             ignores_checkpoints: false,
+            unkillable: false,
         };
         self.running.insert((job.clone(), attempt.clone()), process);
         self.has_news = true;

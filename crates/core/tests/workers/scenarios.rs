@@ -171,6 +171,21 @@ fn a_failure_during_a_restart_joins_it() {
 }
 
 #[test]
+fn a_restart_waits_for_a_task_that_does_not_stop_and_says_so_once() {
+    let (mut world, job) = pipeline(&[4], settings());
+    world.add_worker(4);
+    let (attempt, at) = world.process(&job, "b:0");
+    let process = world.agents[at].running.entry((job.clone(), attempt));
+    process.and_modify(|process| process.unkillable = true);
+    world.fail(&job, "a:0", vec![]);
+    world.run_for(60);
+    assert_eq!(codes(&world)[3..], ["restarting", "still_stopping"]);
+    world.agents[at].kill(true);
+    world.run_until(&job, State::Running);
+    assert_eq!(world.job(&job).attempts(), 1);
+}
+
+#[test]
 fn a_job_past_its_attempts_stays_down_until_a_person_restarts_it() {
     let (mut world, job) = pipeline(
         &[4],

@@ -21,6 +21,7 @@ pub(crate) async fn list(api: &mut Api) -> anyhow::Result<()> {
         };
         let page = api.control.list_workers(request).await?.into_inner();
         all.workers.extend(page.workers);
+        all.warnings = page.warnings;
         all.next_page_token = page.next_page_token;
         if all.next_page_token.is_empty() {
             break;
@@ -28,6 +29,7 @@ pub(crate) async fn list(api: &mut Api) -> anyhow::Result<()> {
     }
     all.workers
         .sort_by_cached_key(|worker| (worker.name.clone(), weir_proto::wire::time(worker.since)));
+    output::warn(&all.warnings);
     if api.format == Format::Json {
         return json::print(&all);
     }

@@ -15,6 +15,8 @@ use crate::workers::{Cause, LossCause, Why};
 const TIME_TO_REPORT: Duration = Duration::from_secs(3);
 /// An attempt that its worker's heartbeats leave out for this long is started anew.
 const MISSING_AFTER: Duration = Duration::from_secs(10);
+/// A task that still runs this long after it should have been killed is worth a word.
+const STUCK_AFTER: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Blame {
@@ -230,6 +232,35 @@ impl Job {
             }
         }
         self.resize(now);
+    }
+
+    /// A task that cannot be killed holds up its job for as long as its worker has a lease.
+    pub(super) fn watch_stops(&mut self, pool: &Pool, now: Time) {
+        let watched = (0..).zip(self.record.tasks.iter().zip(&mut self.watches));
+        let stopping = watched.filter_map(|(task, (record, watch))| match record.phase {
+            Phase::Stopping(worker) => Some((*watch.stopping.get_or_insert(now), task, worker)),
+            _ => None,
+        });
+        let patience = self.settings.cancel_grace.saturating_add(STUCK_AFTER);
+        let stuck = stopping
+            .min()
+            .filter(|(since, ..)| now.since(*since) > patience);
+        if let Some((since, task, worker)) = stuck.filter(|_| !self.said_stuck) {
+            let (task, worker) = (self.regions.topology().name(task), pool.name(worker));
+            let waited_ms = now.since(since).as_millis() as u64;
+            let why = Why::StillStopping {
+                task,
+                worker,
+                waited_ms,
+            };
+            // A job that is failing keeps the reason for that.
+            if self.record.state == State::Failing {
+                self.note(why)
+            } else {
+                self.say(why)
+            }
+        }
+        self.said_stuck = stuck.is_some();
     }
 
     /// Holds the stopped tasks until the rest have stopped too.

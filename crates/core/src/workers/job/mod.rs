@@ -60,6 +60,8 @@ struct Watch {
     told: Option<Time>,
     /// When its worker was found to have lost its lease in an outage.
     orphaned: Option<Time>,
+    /// When it was found to be stopping.
+    stopping: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +79,8 @@ pub struct Job {
     wants: Vec<Want>,
     /// Tasks deployed since the job last said so.
     deployed: Vec<Task>,
+    /// It has said that a task does not stop, and some task is stopping still.
+    said_stuck: bool,
     events: Vec<(State, Why)>,
     changed: bool,
 }
@@ -97,6 +101,7 @@ impl Job {
             next_checkpoint: None,
             wants: Vec::new(),
             deployed: Vec::new(),
+            said_stuck: false,
             events: Vec::new(),
             changed: false,
         })
@@ -110,6 +115,7 @@ impl Job {
         self.handle_failures(now, jitter);
         self.advance_rescale(pool, now);
         self.close_incident(now);
+        self.watch_stops(pool, now);
         self.end_if_over(now);
         self.find_wants();
     }
