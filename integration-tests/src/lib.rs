@@ -5,6 +5,7 @@ pub mod example;
 pub mod flink;
 pub mod kafka;
 pub mod nats;
+pub mod otlp;
 pub mod process;
 pub mod tools;
 pub mod wait;

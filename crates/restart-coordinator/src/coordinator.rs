@@ -263,6 +263,7 @@ impl Coordinator {
         );
         if let Some(asker) = caller.asker() {
             self.fleet.attribute(asker);
+            self.workers.jobs.attribute(asker);
         }
         self.commit_then_act().await?;
         caller.answer(outcome).await;

@@ -165,6 +165,11 @@ async fn across_clusters_a_job_that_cannot_be_rescaled_gets_advice_and_the_reaso
             .contains("fixed/orders, tight/orders")
     );
     assert_eq!((on_fixed.starts().len(), on_tight.starts().len()), (1, 1));
+    for (job, scheduler) in [("fixed/orders", "default"), ("tight/orders", "adaptive")] {
+        let what_if = weir.json(&["what-if", "failover", job]).await;
+        assert_eq!(what_if["flink_scheduler"], scheduler);
+        assert_eq!(what_if["failures"][0]["restart"], what_if["regions"][0]);
+    }
 
     weir.run(&["config", "set", "tight/orders", "weir.stateless=true"])
         .await;

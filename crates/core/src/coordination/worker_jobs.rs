@@ -106,6 +106,8 @@ pub struct WorkerJobs {
     loss_trace: Option<String>,
     /// When the last roster came, or else when Weir began to listen for one.
     roster_heard: Time,
+    /// Who gave the last command, until the jobs have been settled.
+    asker: Option<String>,
 }
 
 impl From<State> for JobState {
@@ -139,6 +141,7 @@ impl WorkerJobs {
             changed: BTreeSet::new(),
             loss_trace: None,
             roster_heard: now,
+            asker: None,
         };
         for StoredWorkerJob {
             record,
@@ -215,10 +218,20 @@ impl WorkerJobs {
         }
     }
 
+    /// Names who gave the last command, in the history that follows from it.
+    pub fn attribute(&mut self, asker: &str) {
+        for id in &self.changed {
+            if let Some(dossier) = self.dossiers.get_mut(id) {
+                dossier.history.attribute_fresh(asker);
+            }
+        }
+        self.asker = Some(asker.to_owned());
+    }
+
     /// Decides what follows from the inputs and commands so far.
     pub fn settle(&mut self, at: &Moment) -> WorkerStep {
         let step = self.fleet.settle(at.now, |id| at.jitter(id));
-        let loss_trace = self.loss_trace.take();
+        let (loss_trace, asker) = (self.loss_trace.take(), self.asker.take());
         for change in step.changes {
             let Some(dossier) = self.dossiers.get_mut(&change.job) else {
                 continue;
@@ -235,15 +248,15 @@ impl WorkerJobs {
                             .filter(|_| by_loss)
                             .or_else(|| input_trace.clone())
                     }
-                    Why::Submitted { .. }
-                    | Why::Rescaling { .. }
-                    | Why::RestartRequested { .. }
-                    | Why::CancelRequested => input_trace.clone(),
+                    _ if why.is_request() => input_trace.clone(),
                     _ => dossier.trace.take(),
                 };
                 dossier
                     .history
                     .push(at.now, state.into(), Reason::of(&why), begun_by.clone());
+                if let Some(asker) = asker.as_ref().filter(|_| why.is_request()) {
+                    dossier.history.attribute_fresh(asker);
+                }
                 dossier.trace = begun_by.filter(|_| state != State::Running && !state.has_ended());
             }
             self.changed.insert(change.job);

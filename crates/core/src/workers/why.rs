@@ -190,6 +190,19 @@ fn sizes(to: &Parallelism, from: Option<&Parallelism>) -> String {
     each.collect::<Vec<_>>().join(", ")
 }
 
+impl Why {
+    /// It is the first thing that follows from a command or a proposal.
+    pub fn is_request(&self) -> bool {
+        matches!(
+            self,
+            Self::Submitted { .. }
+                | Self::Rescaling { .. }
+                | Self::RestartRequested { .. }
+                | Self::CancelRequested
+        )
+    }
+}
+
 impl Cause {
     fn and_others(&self, failed: u32) -> String {
         match failed {
