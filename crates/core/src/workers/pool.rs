@@ -32,6 +32,7 @@ pub struct Pool {
     version: RosterVersion,
     complete: bool,
     workers: BTreeMap<WorkerKey, Worker>,
+    suspects: u32,
     claims: Claims,
 }
 
@@ -62,6 +63,8 @@ impl Pool {
         }
         let mut changed = self.complete != roster.complete;
         (self.version, self.complete) = (roster.version, roster.complete);
+        let standings = roster.members.iter().map(|member| member.standing);
+        self.suspects = standings.filter(|standing| standing.is_suspect()).count() as u32;
         let mut before = std::mem::take(&mut self.workers);
         for member in roster.members {
             let key = member.id.key();
@@ -136,9 +139,7 @@ impl Pool {
     }
 
     pub(super) fn suspects(&self) -> u32 {
-        self.members()
-            .filter(|(_, member, _)| member.standing.is_suspect())
-            .count() as u32
+        self.suspects
     }
 
     pub(super) fn reserved(&self) -> u32 {
