@@ -167,6 +167,7 @@ mod tests {
                 taskmanagers: 1,
                 slots_total: 1,
                 slots_free: 1,
+                refuses_jars: false,
                 jobs: Vec::new(),
             };
             cluster(&view, None)[0].grade

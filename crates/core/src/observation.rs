@@ -43,6 +43,8 @@ pub struct ClusterView {
     pub taskmanagers: u32,
     pub slots_total: u32,
     pub slots_free: u32,
+    /// It is in application mode, or has `web.submit.enable` off.
+    pub refuses_jars: bool,
     /// Every job that the cluster lists, ended ones included.
     pub jobs: Vec<ListedJob>,
     pub roster: Option<Roster>,
@@ -115,6 +117,8 @@ pub struct JobObservation {
     /// Empty until Flink has built it.
     pub graph: Graph,
     pub parallelism: Parallelism,
+    /// The upper bounds of its resource requirements, read since its size last changed.
+    pub requested: Option<Parallelism>,
     /// Present while the job is running and every task runs or has finished.
     pub sample: Option<Sample>,
     /// Always present, and read after the end, once the run has ended.

@@ -1,16 +1,17 @@
 //! Reading and steering one cluster.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 use weir_core::config::Access;
 use weir_core::graph::Parallelism;
-use weir_core::id::FlinkJobId;
+use weir_core::id::{FlinkJobId, VertexId};
 use weir_core::observation::{ClusterView, ListedJob, RunState};
 use weir_core::time::Time;
 
@@ -96,9 +97,15 @@ impl Client {
             taskmanagers: overview.taskmanagers,
             slots_total: overview.slots_total,
             slots_free: overview.slots_available,
+            refuses_jars: self.refuses_jars().await,
             jobs: list.listed(),
             roster: optional(roster::read(&self.http, now).await),
         })
+    }
+
+    async fn refuses_jars(&self) -> bool {
+        let dashboard = self.http.get::<Value>(&["config"]).await;
+        dashboard.is_ok_and(|dashboard| dashboard["features"]["web-submit"] == false)
     }
 
     /// Every job that the cluster lists, ended ones included.
@@ -139,6 +146,37 @@ impl Client {
         let request = Request::new(Method::PUT, url, Body::Json(requirements));
         self.http.send::<IgnoredAny>(request).await??;
         Ok(())
+    }
+
+    /// As [`Self::rescale`], for those vertices of `size` that the run has. The rest stay as they are.
+    pub async fn rescale_matching(
+        &self,
+        run: &FlinkJobId,
+        size: &Parallelism,
+    ) -> Result<(), Error> {
+        let mut requested = self.requested(run).await?;
+        for (vertex, subtasks) in &mut requested {
+            *subtasks = *size.get(vertex).unwrap_or(subtasks);
+        }
+        self.rescale(run, &requested).await
+    }
+
+    /// The size last asked for, by anyone, or else the one that the run was submitted with.
+    pub async fn requested(&self, run: &FlinkJobId) -> Result<Parallelism, Error> {
+        #[derive(Deserialize)]
+        struct Requirement {
+            parallelism: Bounds,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Bounds {
+            upper_bound: u32,
+        }
+        let path = ["jobs", run.as_str(), "resource-requirements"];
+        let requirements: BTreeMap<VertexId, Requirement> = self.http.get(&path).await?;
+        let upper =
+            |(vertex, required): (_, Requirement)| (vertex, required.parallelism.upper_bound);
+        Ok(requirements.into_iter().map(upper).collect())
     }
 
     /// Starts to cancel the run, unless it has ended.

@@ -12,6 +12,7 @@ mod failure;
 mod http;
 mod metrics;
 mod roster;
+mod savepoint;
 mod source;
 mod source_names;
 mod submit;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use weir_core::graph::{Graph, Ship, Vertex};
+use weir_core::graph::{Graph, Parallelism, Ship, Vertex};
 use weir_core::id::{ClusterId, FlinkJobId, VertexId};
 use weir_core::observation::{Checkpoints, JobObservation, Reading, RunState, Sample, Skew};
 use weir_core::time::Time;
@@ -24,6 +24,9 @@ use crate::vitals::Examiner;
 /// Bounds the wait for Flink's caches to expire after a run's end. By default they last 3 s.
 const LONGEST_CACHE: Duration = Duration::from_secs(30);
 
+/// A request that Flink cannot meet restarts nothing, so only reading it again shows it.
+const REQUESTED_EVERY_POLLS: usize = 30;
+
 /// Observes one run, and remembers what need not be asked at every poll.
 #[derive(Debug)]
 pub struct JobWatcher {
@@ -32,6 +35,8 @@ pub struct JobWatcher {
     polls: usize,
     adaptive: Option<bool>,
     running_since: Time,
+    /// The resource requirements, and since when the tasks had run when they were read.
+    requested: Option<(Time, Parallelism)>,
     sources: BTreeMap<VertexId, Source>,
     /// Producer and consumer. Flink 2.x stops calling an edge forward once their sizes differ.
     forward_edges: BTreeSet<(VertexId, VertexId)>,
@@ -73,6 +78,7 @@ impl JobWatcher {
             polls: 0,
             adaptive: None,
             running_since: Time::default(),
+            requested: None,
             sources: BTreeMap::new(),
             forward_edges: BTreeSet::new(),
             skew_turn: 0,
@@ -133,6 +139,7 @@ impl JobWatcher {
             state,
             adaptive: self.adaptive(http, &job).await,
             parallelism: sized.map(|v| (v.id.clone(), v.parallelism())).collect(),
+            requested: self.requested(client, &job).await,
             graph: self.graph(vertices)?,
             sample,
             checkpoints,
@@ -171,6 +178,22 @@ impl JobWatcher {
             };
         }
         self.adaptive
+    }
+
+    /// Every change of size restarts the tasks, so the requirements are read after each restart.
+    async fn requested(&mut self, client: &Client, job: &JobDetails) -> Option<Parallelism> {
+        if self.adaptive != Some(true) || RunState::from(job.state) != RunState::Running {
+            return None;
+        }
+        let since = job.timestamps.running;
+        let is_current = self
+            .requested
+            .as_ref()
+            .is_some_and(|(read, _)| *read == since);
+        if !is_current || self.polls.is_multiple_of(REQUESTED_EVERY_POLLS) {
+            self.requested = optional(client.requested(&self.run).await).map(|size| (since, size));
+        }
+        self.requested.as_ref().map(|(_, size)| size.clone())
     }
 
     async fn sample(&mut self, http: &Http, job: &JobDetails, skew: bool, now: Time) -> Sample {

@@ -52,7 +52,7 @@ impl Control {
             trace::span(SERVICE, method, parent)
         };
         let call = as_call(request.into_inner());
-        let timeout = if matches!(call, Call::SubmitJob(_)) {
+        let timeout = if matches!(call, Call::SubmitJob(_) | Call::AdoptJob(_)) {
             SUBMIT_TIMEOUT
         } else {
             CALL_TIMEOUT
@@ -124,6 +124,34 @@ impl ControlService for Control {
         self.relay(request, Call::SubmitJob).await
     }
 
+    async fn adopt_job(
+        &self,
+        request: Request<v1::AdoptJobRequest>,
+    ) -> Reply<v1::AdoptJobResponse> {
+        self.relay(request, Call::AdoptJob).await
+    }
+
+    async fn take_savepoint(
+        &self,
+        request: Request<v1::TakeSavepointRequest>,
+    ) -> Reply<v1::TakeSavepointResponse> {
+        self.relay(request, Call::TakeSavepoint).await
+    }
+
+    async fn suspend_job(
+        &self,
+        request: Request<v1::SuspendJobRequest>,
+    ) -> Reply<v1::SuspendJobResponse> {
+        self.relay(request, Call::SuspendJob).await
+    }
+
+    async fn resume_job(
+        &self,
+        request: Request<v1::ResumeJobRequest>,
+    ) -> Reply<v1::ResumeJobResponse> {
+        self.relay(request, Call::ResumeJob).await
+    }
+
     async fn list_jobs(
         &self,
         request: Request<v1::ListJobsRequest>,
@@ -193,7 +221,13 @@ impl ControlService for Control {
     }
 
     async fn set_mode(&self, request: Request<v1::SetModeRequest>) -> Reply<v1::SetModeResponse> {
-        self.relay(request, Call::SetMode).await
+        let dry_run = request.get_ref().dry_run;
+        let mut set: Response<v1::SetModeResponse> = self.relay(request, Call::SetMode).await?;
+        if dry_run {
+            self.assess(set.get_mut().job.as_mut_slice(), true, &mut Vec::new())
+                .await;
+        }
+        Ok(set)
     }
 
     async fn rescale_job(

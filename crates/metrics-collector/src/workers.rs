@@ -72,6 +72,7 @@ impl WorkerReports {
                 .map(|layout| self.meter.sample(id, &layout, at));
             let seen = JobObservation {
                 vitals: Default::default(),
+                requested: None,
                 cluster: cluster.clone(),
                 run: job.flink_job_id.as_str().into(),
                 at,
@@ -109,6 +110,7 @@ fn view(roster: &Roster, slots_taken: u32) -> ClusterView {
     let slots_total: u32 = ready().map(|member| member.slots).sum();
     ClusterView {
         roster: None,
+        refuses_jars: false,
         flink_version: String::new(),
         taskmanagers: ready().count() as u32,
         slots_total,

@@ -13,7 +13,7 @@ const MOST_PATH_BYTES: usize = 4096;
 same_variants!(Mode, v1::Mode: Managed, Advised);
 same_variants!(
     JobState, v1::JobState: Submitting, Starting, Running, Rescaling, Restarting, Failing, Recovering, Cancelling,
-    Finished, Cancelled, Failed, Lost, Unreachable, Waiting
+    Finished, Cancelled, Failed, Lost, Unreachable, Waiting, Stopping, Suspended
 );
 
 impl v1::Job {
@@ -29,7 +29,9 @@ impl From<Status<'_>> for v1::Job {
             id: status.id.to_string(),
             cluster: status.id.cluster().to_string(),
             name: status.name.to_owned(),
-            origin: if status.submitted {
+            origin: if status.adopted {
+                v1::Origin::Adopted
+            } else if status.submitted {
                 v1::Origin::Submitted
             } else {
                 v1::Origin::Discovered
@@ -54,6 +56,8 @@ impl From<Status<'_>> for v1::Job {
             scaling_config: status.scaling_keys,
             elastic: status.elastic,
             assessment: None,
+            operations: status.operations.iter().map(Into::into).collect(),
+            savepoints: status.savepoints.iter().map(Into::into).collect(),
             worker_job: None,
             adaptive_scheduler: status.adaptive,
         }

@@ -7,6 +7,7 @@ mod event;
 mod graph;
 mod job;
 mod observation;
+mod operation;
 mod reason;
 mod restart;
 mod series;

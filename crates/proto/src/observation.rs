@@ -31,6 +31,7 @@ impl From<Observation> for v1::Observation {
                     checkpoints: seen.checkpoints.map(Into::into),
                     failure: seen.failure.map(Into::into),
                     vitals: Some(seen.vitals.into()),
+                    requested: wire::sizes(&seen.requested.unwrap_or_default()),
                 };
                 (seen.at, Seen::Run(run))
             }
@@ -70,6 +71,8 @@ impl TryFrom<v1::Observation> for Observation {
                     adaptive: run.adaptive,
                     graph,
                     parallelism,
+                    requested: Some(wire::parallelism(run.requested))
+                        .filter(|size| !size.is_empty()),
                     sample: run.sample.map(TryInto::try_into).transpose()?,
                     checkpoints: run.checkpoints.map(TryInto::try_into).transpose()?,
                     failure: run.failure.map(TryInto::try_into).transpose()?,
@@ -87,6 +90,7 @@ impl From<ClusterView> for v1::ClusterView {
             taskmanagers,
             slots_total,
             slots_free,
+            refuses_jars,
             jobs,
             roster,
         } = view;
@@ -101,6 +105,7 @@ impl From<ClusterView> for v1::ClusterView {
             taskmanagers,
             slots_total,
             slots_free,
+            refuses_jars,
             jobs: jobs.into_iter().map(listed).collect(),
             roster: roster.map(Into::into),
         }
@@ -116,6 +121,7 @@ impl TryFrom<v1::ClusterView> for ClusterView {
             taskmanagers,
             slots_total,
             slots_free,
+            refuses_jars,
             jobs,
             roster,
         } = view;
@@ -136,6 +142,7 @@ impl TryFrom<v1::ClusterView> for ClusterView {
             taskmanagers,
             slots_total,
             slots_free,
+            refuses_jars,
             jobs,
             roster: roster.map(TryInto::try_into).transpose()?,
         })

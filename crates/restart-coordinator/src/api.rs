@@ -15,6 +15,7 @@ use weir_proto::wire::required;
 use weir_proto::{Invalid, start_from, v1};
 
 use crate::coordinator::event_of;
+use crate::operations::{self, STARTS, awaited};
 use crate::worker_api::{self, Addressee};
 
 /// A page of jobs, and the planner's answer about them, must each fit into one NATS message.
@@ -41,17 +42,14 @@ impl From<CommandError> for Refusal {
     }
 }
 
-/// The jar that a well-formed submission needs.
+/// The jar that a well-formed submission or adoption needs.
 pub(crate) fn jar_of(request: &v1::CoordinatorRequest) -> Option<String> {
-    let Some(Call::SubmitJob(submit)) = &request.call else {
-        return None;
+    let spec = match request.call.as_ref()? {
+        Call::SubmitJob(submit) => &submit.spec,
+        Call::AdoptJob(adopt) => &adopt.spec,
+        _ => return None,
     };
-    Some(
-        JobSpec::try_from(submit.spec.clone()?)
-            .ok()?
-            .flink
-            .jar_sha256,
-    )
+    Some(JobSpec::try_from(spec.clone()?).ok()?.flink.jar_sha256)
 }
 
 /// Returns the encoded response.
@@ -84,12 +82,18 @@ fn dispatch(
         Call::SubmitJob(request) => {
             let spec = required(request.spec, "spec")?.try_into()?;
             let (id, warnings) = fleet.submit(spec, &start_from(request.start_from)?, at)?;
+            let job = job(fleet, &id);
             v1::SubmitJobResponse {
-                job: job(fleet, &id),
+                operation: awaited(job.as_ref(), STARTS),
+                job,
                 warnings: texts(&warnings),
             }
             .encode_to_vec()
         }
+        Call::AdoptJob(request) => operations::adopt(fleet, request, at)?.encode_to_vec(),
+        Call::TakeSavepoint(request) => operations::savepoint(fleet, &request, at)?.encode_to_vec(),
+        Call::SuspendJob(request) => operations::suspend(fleet, &request, at)?.encode_to_vec(),
+        Call::ResumeJob(request) => operations::resume(fleet, &request, at)?.encode_to_vec(),
         Call::ListJobs(request) => {
             list(fleet, workers, &request.page_token, at.now).encode_to_vec()
         }
@@ -109,9 +113,12 @@ fn dispatch(
         }
         Call::SetMode(request) => {
             let id = fleet.resolve(&request.job)?;
-            fleet.set_mode(&id, request.mode().try_into()?, at)?;
+            let mode = request.mode().try_into()?;
+            if !request.dry_run {
+                fleet.set_mode(&id, mode, at)?;
+            }
             v1::SetModeResponse {
-                job: job(fleet, &id),
+                job: fleet.status_in(&id, mode, at.now).map(Into::into),
             }
             .encode_to_vec()
         }

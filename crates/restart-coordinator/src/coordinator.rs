@@ -293,7 +293,7 @@ impl Coordinator {
         let needed = self
             .fleet
             .jobs_after("")
-            .filter_map(Job::jar)
+            .flat_map(Job::jars)
             .map(str::to_owned)
             .collect();
         let shelf = self.executor.shelf().clone();

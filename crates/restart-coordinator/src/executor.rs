@@ -66,6 +66,17 @@ impl Executor {
                 .instrument(span("flink_rescale"))
                 .await
                 .map(|()| Answer::Done),
+            Call::CarrySize { run, to } => client
+                .rescale_matching(run, to)
+                .instrument(span("flink_rescale"))
+                .await
+                .map(|()| Answer::Done),
+            Call::Savepoint { run, trigger } => {
+                client
+                    .savepoint(run, trigger)
+                    .instrument(span("flink_savepoint"))
+                    .await
+            }
             Call::Cancel { run } => client
                 .cancel(run)
                 .instrument(span("flink_cancel"))

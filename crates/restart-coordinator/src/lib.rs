@@ -7,6 +7,7 @@ mod api;
 mod checkpoint_folder;
 mod coordinator;
 mod executor;
+mod operations;
 mod shelf;
 mod worker_api;
 mod workers;

@@ -76,6 +76,7 @@ pub(crate) fn dispatch(jobs: &mut WorkerJobs, call: Call, at: &Moment) -> Result
             let (id, warnings) = jobs.submit(spec, &start_from(request.start_from)?, at)?;
             v1::SubmitJobResponse {
                 job: shown(jobs, &id, false, at.now),
+                operation: 0,
                 warnings: texts(&warnings),
             }
             .encode_to_vec()
@@ -107,6 +108,14 @@ pub(crate) fn dispatch_to(
         Call::GetHistory(_) => {
             let events = jobs.history(id).map(|entry| event_of(id, entry)).collect();
             v1::GetHistoryResponse { events }.encode_to_vec()
+        }
+        Call::SetMode(request) if request.dry_run => {
+            let job = job(jobs).map(|job| v1::Job {
+                mode: request.mode,
+                cannot_rescale: job.cannot_rescale.filter(|why| why.code != "only_advised"),
+                ..job
+            });
+            v1::SetModeResponse { job }.encode_to_vec()
         }
         Call::SetMode(request) => {
             jobs.set_mode(id, request.mode().try_into()?, at)?;

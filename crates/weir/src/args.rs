@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use crate::client::watch::{Plain, Watched};
-use crate::client::{self, JobArg, steer};
+use crate::client::{self, JobArg, adopt, operations, steer};
 use crate::output::Format;
 use crate::{offline, server};
 
@@ -48,8 +48,10 @@ pub(crate) enum Command {
     Worker(crate::worker::Args),
     #[command(name = weir_worker::HELPER_COMMAND, subcommand, hide = true)]
     Supervise(weir_worker::Helper),
-    /// Start a job from its file
+    /// Start a job from its file, or upgrade it if the file has changed
     Submit(client::submit::Args),
+    /// Give Weir the jar and arguments of a running job, so that it can recover and upgrade it
+    Adopt(adopt::AdoptArgs),
     /// List the jobs
     Jobs(Watched<Plain>),
     /// List the workers
@@ -60,14 +62,20 @@ pub(crate) enum Command {
     History(Watched<JobArg>),
     /// Show the decisions of all services
     Events(client::events::Args),
-    /// Let Weir act on a job
-    Manage(JobArg),
+    /// Show what Weir would do about a job, and then let it act
+    Manage(adopt::ManageArgs),
     /// Have Weir only say what it would do about a job
     Advise(JobArg),
     /// Change a job's parallelism now
     Rescale(steer::RescaleArgs),
     /// Start a submitted job again from its newest checkpoint, with a fresh restart budget
     Restart(steer::RestartArgs),
+    /// Take a savepoint of a running job, and print its path
+    Savepoint(operations::SavepointArgs),
+    /// Stop a job with a savepoint, until `weir resume`
+    Suspend(operations::SuspendArgs),
+    /// Start a suspended job from where it stopped
+    Resume(operations::ResumeArgs),
     /// Stop a job, and keep its checkpoint
     Cancel(steer::CancelArgs),
     /// Make, list and revoke tokens with roles

@@ -17,10 +17,9 @@ mod worker;
 use std::process::ExitCode;
 
 use clap::Parser;
-use weir_proto::v1::Mode;
 
 use crate::args::{Cli, Command, ConfigCommand, WhatIfCommand};
-use crate::client::{config, events, explain, jobs, steer, submit, with_api};
+use crate::client::{adopt, config, events, explain, jobs, operations, steer, submit, with_api};
 
 fn main() -> ExitCode {
     match run(Cli::parse()) {
@@ -43,12 +42,16 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Explain(args) => args.run(global, explain::run),
         Command::History(args) => args.run(global, events::history),
         Command::Events(args) => with_api(global, async |api| events::events(api, args).await),
-        Command::Manage(args) => with_api(global, async |api| {
-            steer::set_mode(api, args, Mode::Managed).await
-        }),
-        Command::Advise(args) => with_api(global, async |api| {
-            steer::set_mode(api, args, Mode::Advised).await
-        }),
+        Command::Adopt(args) => adopt::adopt(args, global),
+        Command::Manage(args) => with_api(global, async |api| adopt::manage(api, args).await),
+        Command::Advise(args) => with_api(global, async |api| steer::advise(api, args).await),
+        Command::Savepoint(args) => {
+            with_api(global, async |api| operations::savepoint(api, args).await)
+        }
+        Command::Suspend(args) => {
+            with_api(global, async |api| operations::suspend(api, args).await)
+        }
+        Command::Resume(args) => with_api(global, async |api| operations::resume(api, args).await),
         Command::Rescale(args) => with_api(global, async |api| steer::rescale(api, args).await),
         Command::Restart(args) => with_api(global, async |api| steer::restart(api, args).await),
         Command::Cancel(args) => with_api(global, async |api| steer::cancel(api, args).await),

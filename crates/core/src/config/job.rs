@@ -46,6 +46,8 @@ pub struct JobConfig {
     /// The job has no state to lose.
     pub stateless: bool,
     pub health: HealthSettings,
+    pub savepoint_folder: Option<String>,
+    pub upgrade_timeout: Option<Duration>,
     pub(super) warnings: Vec<Warning>,
     /// The job's level over the cluster's.
     pub(super) merged: Layer,
@@ -103,6 +105,8 @@ impl JobConfig {
             restart_level,
             stateless: merged.get(table::STATELESS)?.unwrap_or(false),
             health: HealthSettings::read(&merged)?,
+            savepoint_folder: merged.get(table::SAVEPOINT_DIR)?,
+            upgrade_timeout: merged.get(table::UPGRADE_TIMEOUT)?,
             warnings,
             merged,
             on_flink: false,

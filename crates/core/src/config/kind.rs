@@ -41,6 +41,7 @@ pub(super) enum Kind {
     Labels,
     Secret,
     SecretUrls,
+    Folder,
 }
 
 #[derive(Clone, Debug)]
@@ -131,7 +132,9 @@ impl Kind {
                 .and_then(|items| health::urls(&items))
                 .map(Value::Urls),
             Self::Version => Version::parse(text).map(Value::Version),
-            Self::Token | Self::Url | Self::Pattern => Some(Value::Text(text.to_owned())),
+            Self::Token | Self::Url | Self::Pattern | Self::Folder => {
+                Some(Value::Text(text.to_owned()))
+            }
         };
         value.ok_or_else(|| self.expectation())
     }
@@ -150,6 +153,7 @@ impl Kind {
                 let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
                 (1..=MAX_TOKEN).contains(&text.len()) && text.bytes().all(allowed)
             }
+            (Self::Folder, Value::Text(text)) => text.starts_with('/') || text.contains(":/"),
             _ => true,
         }
     }
@@ -201,6 +205,7 @@ impl fmt::Display for Kind {
             }
             Self::Secret => f.write_str("text, which is never shown"),
             Self::SecretUrls => f.write_str("a list of http or https URLs, which are never shown"),
+            Self::Folder => f.write_str("a URI or an absolute path"),
             Self::Pattern => f.write_str("a pattern with `*` and `?`"),
         }
     }

@@ -9,6 +9,8 @@ use crate::restart::key as restart;
 pub(super) const CHECKPOINT_INTERVAL: &str = "execution.checkpointing.interval";
 pub(super) const FLINK_VERSION: &str = "weir.flink-version";
 pub(super) const STATELESS: &str = "weir.stateless";
+pub(super) const SAVEPOINT_DIR: &str = "weir.savepoint-dir";
+pub(super) const UPGRADE_TIMEOUT: &str = "weir.upgrade.timeout";
 pub(super) const POLL_INTERVAL: &str = "weir.poll-interval";
 pub(super) const NAMESPACE: &str = "weir.namespace";
 pub(super) const MANAGE: &str = "weir.manage";
@@ -140,6 +142,10 @@ const JOB: &[Key] = &[
         "Above 0, the job counts as checkpointed, unless Flink says otherwise."),
     key(STATELESS, Kind::Flag, "false",
         "The job has no state to lose, so it may be rescaled and restarted without a checkpoint."),
+    key(SAVEPOINT_DIR, Kind::Folder, "",
+        "Where savepoints go, unless `flink.configuration` says. By default, the cluster's savepoint folder, else beside the checkpoints."),
+    key(UPGRADE_TIMEOUT, Kind::Duration(1000), "",
+        "How long a new version has for its first checkpoint before the old one comes back. By default, 10 min and three checkpoint intervals."),
 ];
 
 #[rustfmt::skip]

@@ -13,6 +13,8 @@ use crate::observation::Retention;
 #[serde(tag = "code", rename_all = "snake_case")]
 pub(super) enum Blocker {
     OnlyAdvised,
+    OtherHands,
+    Upgrading,
     SharesName,
     InvalidConfig {
         error: String,
@@ -25,6 +27,7 @@ pub(super) enum Blocker {
     CheckpointInMemory,
     StateGone,
     NoJar,
+    ClusterTakesNoJars,
     /// The state machine of a worker job has turned the rescale down.
     Refused {
         why: crate::reason::Reason,
@@ -40,6 +43,10 @@ impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::OnlyAdvised => f.write_str("the job is only advised (`weir manage` changes that)"),
+            Self::OtherHands => f.write_str(
+                "someone else changed its parallelism, so it is only advised (stop the other autoscaler, if any, and run `weir manage`)",
+            ),
+            Self::Upgrading => f.write_str("an upgrade is under way"),
             Self::SharesName => f.write_str("another live job on the cluster has the same name"),
             Self::InvalidConfig { error } => write!(f, "its configuration is invalid: {error}"),
             Self::NotYetInspected => f.write_str("Weir has not yet read its scheduler and checkpoint settings"),
@@ -59,8 +66,11 @@ impl fmt::Display for Blocker {
             Self::StateGone => f.write_str(
                 "no checkpoint outlived its last run, and Weir starts a job empty only with `--without-state`",
             ),
-            Self::NoJar => f.write_str("it was not submitted through Weir, which therefore has no jar for it"),
             Self::Refused { why } => why.fmt(f),
+            Self::ClusterTakesNoJars => f.write_str(
+                "its cluster takes no jars, so Weir could not start it again (application mode, or `web.submit.enable: false`)",
+            ),
+            Self::NoJar => f.write_str("Weir has no jar for it (`weir adopt` gives it that of a running job)"),
             Self::NoSlots { wanted, free, taskmanagers } => write!(
                 f,
                 "that takes {} more, and the cluster has {free} to spare (TaskManagers wanted: {taskmanagers})",
@@ -80,6 +90,15 @@ impl Job {
         })
     }
 
+    /// Whether Weir has what it takes to start the job.
+    pub(super) fn can_start(&self, scene: &Scene) -> Result<(), Blocker> {
+        match self.spec {
+            _ if scene.cluster.refuses_jars => Err(Blocker::ClusterTakesNoJars),
+            None => Err(Blocker::NoJar),
+            Some(_) => Ok(()),
+        }
+    }
+
     pub(super) fn is_stateless(&self, scene: &Scene) -> bool {
         scene
             .settings(self)
@@ -92,7 +111,11 @@ impl Job {
             return Err(Blocker::SharesName);
         }
         if self.mode(scene) == Mode::Advised {
-            return Err(Blocker::OnlyAdvised);
+            return Err(if self.yielded {
+                Blocker::OtherHands
+            } else {
+                Blocker::OnlyAdvised
+            });
         }
         scene.settings(self).map(drop)
     }
@@ -153,6 +176,9 @@ impl Job {
     pub(super) fn may_rescale(&self, scene: &Scene) -> Result<(), Blocker> {
         self.rescales_in_place()?;
         self.state_survives_restart(scene)?;
+        if self.is_upgrading() {
+            return Err(Blocker::Upgrading);
+        }
         self.may_act(scene)
     }
 }

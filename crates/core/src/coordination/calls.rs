@@ -7,6 +7,7 @@ use super::change::Change;
 use super::fleet::{Fleet, Moment, Scene};
 use super::job::{FlinkSpec, Job, Phase};
 use super::restore::Restore;
+use super::savepoint::Trigger;
 use crate::graph::Parallelism;
 use crate::id::{FlinkJobId, JobId};
 use crate::observation::{Failure, ListedJob, RunState};
@@ -15,6 +16,8 @@ use crate::time::Time;
 /// A run that was only just submitted refuses calls for a moment, so the first repeat comes soon.
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
+/// Between two waits for a savepoint.
+const PAUSE: Duration = Duration::from_millis(200);
 /// Failures in a row at which a call is worth an entry in the history.
 const FAILURES_WORTH_NOTING: u32 = 4;
 
@@ -32,9 +35,25 @@ pub struct Order {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Call {
     Submit(Submission),
-    Rescale { run: FlinkJobId, to: Parallelism },
-    Cancel { run: FlinkJobId },
-    FindCheckpoint { folder: String },
+    Rescale {
+        run: FlinkJobId,
+        to: Parallelism,
+    },
+    /// A rescale of those vertices in `to` that the run has, before its graph is known.
+    CarrySize {
+        run: FlinkJobId,
+        to: Parallelism,
+    },
+    Savepoint {
+        run: FlinkJobId,
+        trigger: Trigger,
+    },
+    Cancel {
+        run: FlinkJobId,
+    },
+    FindCheckpoint {
+        folder: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +91,15 @@ pub enum Answer {
     NameTaken(FlinkJobId),
     /// The newest complete checkpoint in the folder.
     Found(Option<String>),
+    /// The savepoint is complete. With `stop_error`, a run that was to end with it goes on.
+    Saved {
+        path: String,
+        stop_error: Option<String>,
+    },
+    /// The savepoint is still being taken.
+    InProgress,
+    /// The run is over, and Flink does not say what became of the savepoint.
+    RunOver,
     /// The call has had no effect, and would have none if repeated.
     Refused(String),
     /// The call may or may not have had its effect.
@@ -101,6 +129,18 @@ impl Calling {
 
     pub(super) fn is_in_flight(&self) -> bool {
         self.in_flight
+    }
+
+    pub(super) fn pause(&mut self, now: Time) {
+        self.not_before = now + PAUSE;
+    }
+
+    pub(super) fn finish(&mut self) {
+        self.done = true;
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.done
     }
 }
 
@@ -165,6 +205,18 @@ impl Job {
         let run = self.run.id.clone();
         let call = match (&self.phase, &self.restore) {
             (Phase::Submitting { .. }, _) => Call::Submit(self.submission()?),
+            (Phase::Saving { trigger }, _) => Call::Savepoint {
+                run,
+                trigger: trigger.clone(),
+            },
+            (Phase::Rescaling { to, .. }, _)
+                if self.trial.is_some() && self.run.state.is_none() =>
+            {
+                Call::CarrySize {
+                    run,
+                    to: to.clone(),
+                }
+            }
             (Phase::Rescaling { to, .. }, _) => Call::Rescale {
                 run,
                 to: to.clone(),
@@ -185,6 +237,9 @@ impl Job {
             },
             _ => return None,
         };
+        if let Call::Rescale { to, .. } | Call::CarrySize { to, .. } = &call {
+            self.dirty |= self.run.requests.ask(to);
+        }
         self.calling.in_flight = true;
         Some(Order {
             job: self.id.clone(),
@@ -199,6 +254,9 @@ impl Job {
         match (self.phase.clone(), answer) {
             (Phase::Waiting { .. }, Answer::Found(found)) => self.searched(Ok(found), scene, at),
             (Phase::Waiting { .. }, _) => self.searched(Err(()), scene, at),
+            (Phase::Saving { trigger }, answer) => {
+                self.savepoint_answered(trigger.stop, answer, at)
+            }
             (Phase::Submitting { .. }, Answer::Done) => self.accepted(at),
             (Phase::Submitting { .. }, Answer::NameTaken(by)) => {
                 self.enter(
@@ -210,7 +268,7 @@ impl Job {
                     at,
                 );
             }
-            (Phase::Submitting { asked: true }, Answer::Refused(error)) => {
+            (Phase::Submitting { asked: true }, Answer::Refused(error)) if !self.is_upgrading() => {
                 self.enter(Phase::Failed, &Change::SubmissionRefused { error }, at);
             }
             // A program that started before may be held up by an outage, so this is one more failure.
@@ -239,7 +297,7 @@ impl Job {
         }
     }
 
-    fn call_again(&mut self, error: String, at: &Moment) {
+    pub(super) fn call_again(&mut self, error: String, at: &Moment) {
         let wait = FIRST_RETRY
             .saturating_mul(2_u32.saturating_pow(self.calling.failures))
             .min(LONGEST_RETRY);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::blocker::Blocker;
+use super::milestone::Milestone;
 use crate::graph::{Graph, Parallelism};
 use crate::id::FlinkJobId;
 use crate::observation::RunState;
@@ -141,6 +142,8 @@ pub(super) enum Change {
     Reconfigured {
         keys: Vec<String>,
     },
+    #[serde(untagged)]
+    Milestone(Milestone),
 }
 
 impl fmt::Display for Change {
@@ -176,7 +179,7 @@ impl fmt::Display for Change {
             Self::Interrupted { state } => write!(f, "Flink reports it as {state}"),
             Self::RestartedByFlink => f.write_str("running again after a restart by Flink"),
             Self::ResizedElsewhere { steps } => {
-                write!(f, "its size changed, and not by Weir: {steps}")
+                write!(f, "someone else asked Flink for another size: {steps}")
             }
             Self::Rescaling { steps, because } => write!(f, "rescaling {steps}: {because}"),
             Self::RescalingOnRequest { steps } => write!(f, "rescaling {steps} on request"),
@@ -271,6 +274,7 @@ impl fmt::Display for Change {
             Self::Managed => f.write_str("now managed: Weir acts on its decisions"),
             Self::Advised => f.write_str("now advised: Weir only says what it would do"),
             Self::Reconfigured { keys } => write!(f, "settings changed: {}", keys.join(", ")),
+            Self::Milestone(milestone) => milestone.fmt(f),
         }
     }
 }

@@ -66,6 +66,7 @@ pub(super) struct Cluster {
     /// When the last poll came in, and its error if it had one.
     heard: Option<(Time, Option<String>)>,
     pub(super) flink_version: Option<String>,
+    pub(super) refuses_jars: bool,
     /// The free slots, less those that recoveries and rescales under way have a claim to.
     spare_slots: u32,
     slots_per_taskmanager: u32,
@@ -78,6 +79,7 @@ impl Cluster {
         self.heard = Some((now, answer.as_ref().err().cloned()));
         if let Ok(view) = answer {
             self.flink_version = Some(view.flink_version.clone());
+            self.refuses_jars = view.refuses_jars;
             self.spare_slots = view.slots_free;
             self.slots_per_taskmanager = view.slots_per_taskmanager();
         }

@@ -116,6 +116,7 @@ impl Fleet {
 
     pub fn set_mode(&mut self, id: &JobId, mode: Mode, at: &Moment) -> Result<(), CommandError> {
         self.command(id, |job, _| {
+            job.dirty |= std::mem::take(&mut job.yielded);
             if job.mode.replace(mode) != Some(mode) {
                 job.note(
                     &if mode == Mode::Managed {
@@ -182,7 +183,7 @@ impl Fleet {
         self.command(id, |job, scene| job.cancel(consent, scene, at))
     }
 
-    fn command<T>(
+    pub(super) fn command<T>(
         &mut self,
         id: &JobId,
         run: impl FnOnce(&mut Job, &Scene) -> Result<T, CommandError>,
@@ -193,11 +194,11 @@ impl Fleet {
 }
 
 impl Job {
-    fn refuse(&self, verb: &str, why: impl fmt::Display) -> CommandError {
+    pub(super) fn refuse(&self, verb: &str, why: impl fmt::Display) -> CommandError {
         CommandError::Refused(format!("cannot {verb} {}: {why}", self.id))
     }
 
-    fn check_consent(
+    pub(super) fn check_consent(
         &self,
         verb: &str,
         consent: Consent,
@@ -212,7 +213,12 @@ impl Job {
         Ok(())
     }
 
-    fn check_heard(&self, verb: &str, scene: &Scene, at: &Moment) -> Result<(), CommandError> {
+    pub(super) fn check_heard(
+        &self,
+        verb: &str,
+        scene: &Scene,
+        at: &Moment,
+    ) -> Result<(), CommandError> {
         scene
             .silence(at.now)
             .map_or(Ok(()), |silence| Err(self.refuse(verb, silence)))
@@ -267,9 +273,8 @@ impl Job {
         at: &Moment,
     ) -> Result<(), CommandError> {
         const VERB: &str = "restart";
-        if self.spec.is_none() {
-            return Err(self.refuse(VERB, Blocker::NoJar));
-        }
+        self.can_start(scene)
+            .map_err(|blocker| self.refuse(VERB, blocker))?;
         self.check_consent(VERB, consent, scene)?;
         self.check_heard(VERB, scene, at)?;
         let from_newest = *start_from == StartFrom::Newest;
@@ -278,6 +283,9 @@ impl Job {
                 VERB,
                 format!("it is {}; `weir submit` starts it anew", self.state()),
             )),
+            Phase::Suspended => Err(self.refuse(VERB, "it is suspended; `weir resume` starts it")),
+            Phase::Saving { .. } => Err(self.refuse(VERB, "a savepoint is being taken")),
+            _ if self.is_upgrading() => Err(self.refuse(VERB, Blocker::Upgrading)),
             Phase::Submitting { .. } | Phase::Cancelling { .. } => {
                 Err(self.refuse(VERB, format!("it is {}", self.state())))
             }
@@ -321,7 +329,7 @@ impl Job {
             Phase::Finished | Phase::Failed | Phase::Lost => {
                 return Err(self.refuse(VERB, format!("it is {} already", self.state())));
             }
-            Phase::Waiting { .. } => self.cancelled(at),
+            Phase::Waiting { .. } | Phase::Suspended => self.cancelled(at),
             _ => {
                 if !consent.discard_state {
                     let kept = self.checkpoint_survives(Retention::Always, scene);

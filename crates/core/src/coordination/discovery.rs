@@ -34,14 +34,18 @@ impl Fleet {
         let submitted = || self.jobs_on(cluster).filter(|job| job.spec.is_some());
         let marks: HashSet<String> = submitted().map(|job| mark_of(&job.id)).collect();
         let own_runs: HashSet<FlinkJobId> = submitted().map(|job| job.run.id.clone()).collect();
+        let adopted: HashSet<FlinkJobId> = submitted()
+            .filter_map(|job| Some(job.adoption.as_ref()?.run.clone()))
+            .collect();
         let mut strangers: BTreeMap<&str, Vec<&ListedJob>> = BTreeMap::new();
         for listed in &view.jobs {
             let earlier_run = !listed.state.is_live()
-                && listed
-                    .id
-                    .as_str()
-                    .get(..MARK_DIGITS)
-                    .is_some_and(|mark| marks.contains(mark));
+                && (adopted.contains(&listed.id)
+                    || listed
+                        .id
+                        .as_str()
+                        .get(..MARK_DIGITS)
+                        .is_some_and(|mark| marks.contains(mark)));
             if !earlier_run && !own_runs.contains(&listed.id) {
                 strangers.entry(&listed.name).or_default().push(listed);
             }
@@ -99,6 +103,10 @@ impl Fleet {
             None => live()
                 .min_by_key(|run| run.started)
                 .or(newest.filter(|run| run.state == RunState::Failed)),
+            // Going on from Weir's last checkpoint would undo all that the newcomer does.
+            Some(job) if job.spec.is_some() && job.phase.has_ended() => {
+                live().min_by_key(|run| run.started)
+            }
             Some(job) if job.spec.is_some() || live().any(|run| run.id == job.run.id) => None,
             Some(job) => live()
                 .min_by_key(|run| run.started)
@@ -156,6 +164,7 @@ impl Job {
         };
         self.checkpointed = None;
         self.enter(Phase::Watching, change, at);
+        self.drop_jar(at);
     }
 
     /// Takes in that the cluster lists the job's current run.
@@ -180,7 +189,7 @@ impl Job {
                 self.enter(Phase::Watching, &Change::Reappeared { run: run() }, at);
             }
             Phase::Finished | Phase::Cancelled | Phase::Failed
-                if self.spec.is_none()
+                if (self.spec.is_none() || (self.adoption.is_some() && known_start.is_some()))
                     && listed.state.is_live()
                     && known_start != Some(listed.started) =>
             {

@@ -131,7 +131,7 @@ impl Fleet {
             }
             Observation::Job(seen) => {
                 if let Some(id) = cluster.runs.get(&seen.run).cloned() {
-                    self.edit(&id, |job, _| job.observe(seen, at));
+                    self.edit(&id, |job, scene| job.observe(seen, scene, at));
                 }
             }
         }

@@ -4,11 +4,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::adoption::Adoption;
 use super::calls::Calling;
 use super::change::Change;
 use super::fleet::Moment;
 use super::history::{Entry, History};
+use super::operation::Operations;
+use super::other_hands::Requests;
 use super::restore::{Restore, StartFrom};
+use super::savepoint::{Savepoint, Trigger};
+use super::upgrade::{NextVersion, Trial};
 use crate::config::Keys;
 use crate::graph::{Graph, Parallelism};
 use crate::id::{FlinkJobId, JobId};
@@ -61,6 +66,11 @@ pub(super) enum Phase {
         until: Time,
         asked: bool,
     },
+    /// Flink is taking a savepoint, and may end the run with it.
+    Saving {
+        trigger: Trigger,
+    },
+    Suspended,
     Finished,
     Cancelled,
     Failed,
@@ -76,7 +86,7 @@ impl Phase {
     pub(super) fn has_ended(&self) -> bool {
         matches!(
             self,
-            Self::Finished | Self::Cancelled | Self::Failed | Self::Lost
+            Self::Suspended | Self::Finished | Self::Cancelled | Self::Failed | Self::Lost
         )
     }
 }
@@ -97,6 +107,8 @@ pub(super) struct Run {
     pub(super) adaptive: Option<bool>,
     /// The last report that said anything.
     pub(super) checkpoints: Option<Checkpoints>,
+    #[serde(default)]
+    pub(super) requests: Requests,
     /// Whether `checkpoints` was read after the tasks last stopped. Not stored, because they may
     /// run again while Weir is away.
     #[serde(skip)]
@@ -118,6 +130,7 @@ impl Run {
             running_since: None,
             adaptive: None,
             checkpoints: None,
+            requests: Requests::default(),
             checkpoints_settled: false,
             seen: false,
         }
@@ -139,7 +152,7 @@ pub struct Job {
     pub(super) name: String,
     /// What Flink calls it. A program can choose that for itself.
     pub(super) flink_name: String,
-    /// Present if it was submitted through Weir.
+    /// Present if it was submitted through Weir, or adopted.
     pub(super) spec: Option<FlinkSpec>,
     /// As a person set it.
     pub(super) mode: Option<Mode>,
@@ -161,6 +174,20 @@ pub struct Job {
     pub(super) restore: Restore,
     pub(super) budget: Budget,
     pub(super) history: History,
+    #[serde(default)]
+    pub(super) adoption: Option<Adoption>,
+    /// Whether it is advised because someone else resized it.
+    #[serde(default)]
+    pub(super) yielded: bool,
+    #[serde(default)]
+    pub(super) next_version: Option<NextVersion>,
+    #[serde(default)]
+    pub(super) trial: Option<Trial>,
+    #[serde(default)]
+    pub(super) operations: Operations,
+    /// Oldest first.
+    #[serde(default)]
+    pub(super) savepoints: Vec<Savepoint>,
     /// The trace of the decision that is being carried out.
     pub(super) trace: Option<String>,
     #[serde(skip)]
@@ -193,6 +220,12 @@ impl Job {
             restore: Restore::Empty,
             budget: Budget::default(),
             history: History::default(),
+            adoption: None,
+            yielded: false,
+            next_version: None,
+            trial: None,
+            operations: Operations::default(),
+            savepoints: Vec::new(),
             trace: None,
             calling: Calling::default(),
             dirty: true,
@@ -204,9 +237,13 @@ impl Job {
         &self.id
     }
 
-    /// The jar that the job needs to start again.
-    pub fn jar(&self) -> Option<&str> {
-        self.spec.as_ref().map(|spec| spec.jar_sha256.as_str())
+    /// The jars that the job may need: its own, and during an upgrade that of the other version.
+    pub fn jars(&self) -> impl Iterator<Item = &str> {
+        let next = self.next_version.as_ref().map(|next| &next.spec);
+        let previous = self.trial.iter().flat_map(|trial| &trial.previous);
+        let specs = self.spec.iter().chain(next);
+        let specs = specs.chain(previous.map(|previous| &previous.spec));
+        specs.map(|spec| spec.jar_sha256.as_str())
     }
 
     /// Oldest first.
@@ -219,6 +256,7 @@ impl Job {
         self.phase = phase;
         self.calling.start_over();
         self.explain(change, at);
+        self.drop_stranded_operation();
     }
 
     /// Records a change of state, with or without a change of phase.

@@ -5,6 +5,7 @@
 //! [due](Fleet::advance). Calls follow from the committed state, so after a crash they fall due
 //! again, and each is safe to repeat.
 
+mod adoption;
 mod blocker;
 mod calls;
 mod change;
@@ -14,15 +15,20 @@ mod discovery;
 mod fleet;
 mod history;
 mod job;
+mod milestone;
+mod operation;
+mod other_hands;
 mod recovery;
 mod rescale;
 mod restarts;
 mod restore;
+mod savepoint;
 mod status;
 mod submit;
 #[cfg(test)]
 mod tests;
 mod tracking;
+mod upgrade;
 mod worker_commands;
 mod worker_jobs;
 
@@ -31,9 +37,11 @@ pub use commands::{CommandError, Consent, RescaleRequest};
 pub use fleet::{Fleet, Moment};
 pub use history::Entry;
 pub use job::{FlinkSpec, Job, Mode};
+pub use operation::{Operation, OperationKind, Operations, Outcome};
 pub use recovery::checkpoint_number;
 pub use rescale::Proposal;
 pub use restore::StartFrom;
+pub use savepoint::{Savepoint, Trigger};
 pub use status::{JobState, Status};
 pub use submit::JobSpec;
 pub use worker_commands::WorkerJobSpec;

@@ -43,6 +43,9 @@ impl Job {
             failure.gave_up_under.is_some(),
             has_run,
         );
+        if self.ended_while_saving(RunState::Failed, at) {
+            return;
+        }
         match self.phase {
             Phase::Cancelling { .. } => self.cancelled(at),
             _ => self.failed(failure, scene, at),
@@ -76,9 +79,7 @@ impl Job {
 
     /// Whether Weir would resubmit the job, strategy and checkpoint permitting.
     pub(super) fn may_resubmit(&self, scene: &Scene) -> Result<Restarts, Blocker> {
-        if self.spec.is_none() {
-            return Err(Blocker::NoJar);
-        }
+        self.can_start(scene)?;
         self.may_act(scene)?;
         let restarts = self.restarts(scene)?;
         // Giving a strategy to a job that does not checkpoint is asking for restarts without state.
@@ -90,6 +91,9 @@ impl Job {
 
     /// The run has failed, or could not be started, and `restore` is set.
     pub(super) fn failed(&mut self, failure: &Failure, scene: &Scene, at: &Moment) {
+        if self.failed_on_trial(&failure.cause, at) {
+            return;
+        }
         let allowed = self
             .may_resubmit(scene)
             .and_then(|restarts| match self.restore {
@@ -180,6 +184,7 @@ impl Job {
 
     /// The wait is over: chooses the next run's id, unless the restore point is still being sought.
     pub(super) fn start_run(&mut self, asked: bool, scene: &Scene, at: &Moment) {
+        let rolled_back = self.choose_version(scene, at);
         let restarts = match if asked {
             self.restarts(scene)
         } else {
@@ -224,6 +229,8 @@ impl Job {
                 from,
             }
         };
+        // The old version has run before, so a refusal of it is worth another try.
+        let asked = asked && !rolled_back;
         self.enter(Phase::Submitting { asked }, &change, at);
     }
 

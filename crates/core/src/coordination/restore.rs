@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::job::Job;
 use crate::observation::Checkpoints;
 
-const FOLDER_KEYS: [&str; 2] = ["execution.checkpointing.dir", "state.checkpoints.dir"];
+pub(super) const FOLDER_KEYS: [&str; 2] = ["execution.checkpointing.dir", "state.checkpoints.dir"];
 
 /// What a person asks a job to start from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,6 +54,17 @@ pub(super) fn folder_of(path: &str) -> &str {
     path.trim_end_matches('/')
         .rsplit_once('/')
         .map_or(path, |(folder, _)| folder)
+}
+
+/// Whether two paths name one checkpoint or savepoint. Flink reports a path in its own spelling.
+pub(super) fn same_snapshot(a: &str, b: &str) -> bool {
+    fn tail(path: &str) -> impl Iterator<Item = &str> {
+        let names = path.rsplit(['/', ':']);
+        names
+            .filter(|name| !["", "_metadata"].contains(name))
+            .take(2)
+    }
+    tail(a).eq(tail(b))
 }
 
 impl Job {
@@ -107,7 +118,7 @@ impl Job {
     /// A job that ran to its end has no state left, unless it was stopped with a savepoint.
     pub(super) fn restore_after_finish(&self, report: Option<&Checkpoints>) -> Restore {
         let path = report.and_then(|report| report.latest.as_ref()?.path.clone());
-        path.filter(|path| Some(path) != self.run.from.as_ref())
+        path.filter(|path| !self.started_from(path))
             .map_or(Restore::Empty, Restore::Path)
     }
 
@@ -120,7 +131,16 @@ impl Job {
     pub(super) fn own_checkpoint(&self) -> Option<&str> {
         self.run
             .latest_path()
-            .filter(|&path| Some(path) != self.run.from.as_deref())
+            .filter(|path| !self.started_from(path))
+    }
+
+    pub(super) fn started_from(&self, path: &str) -> bool {
+        (self.run.from.as_ref()).is_some_and(|from| same_snapshot(from, path))
+    }
+
+    /// The folder that holds the checkpoint folder of each run.
+    pub(super) fn checkpoint_root(&self) -> Option<String> {
+        Some(folder_of(&self.checkpoint_folder()?).to_owned())
     }
 
     /// Flink keeps a run's checkpoints in a folder named after the run.
@@ -131,7 +151,7 @@ impl Job {
             .map(folder_of)
             .filter(|folder| folder.ends_with(self.run.id.as_str()));
         seen.map(str::to_owned).or_else(|| {
-            let configuration = &self.spec.as_ref()?.configuration;
+            let configuration = self.effective_spec()?.configuration;
             let root = FOLDER_KEYS.iter().find_map(|&key| configuration.get(key))?;
             Some(format!(
                 "{}/{}",

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::blocker::Blocker;
 use super::fleet::{Fleet, Scene};
 use super::job::{Job, Mode, Phase};
+use super::operation::Operations;
+use super::savepoint::Savepoint;
 use crate::config::Keys;
 use crate::graph::{Graph, Parallelism};
 use crate::id::{FlinkJobId, JobId};
@@ -26,6 +28,8 @@ pub enum JobState {
     Failing,
     Recovering,
     Cancelling,
+    Stopping,
+    Suspended,
     Finished,
     Cancelled,
     Failed,
@@ -47,6 +51,7 @@ impl JobState {
                 | Self::Restarting
                 | Self::Failing
                 | Self::Cancelling
+                | Self::Stopping
         )
     }
 }
@@ -83,6 +88,9 @@ pub struct Status<'a> {
     pub elastic: bool,
     /// Whether a Flink job is under the adaptive scheduler.
     pub adaptive: Option<bool>,
+    pub adopted: bool,
+    pub operations: &'a Operations,
+    pub savepoints: &'a [Savepoint],
 }
 
 impl Fleet {
@@ -91,7 +99,20 @@ impl Fleet {
         Some(self.jobs.get(id)?.status(&self.scene(&id.cluster())?))
     }
 
-    /// The same, but a live job on a cluster that has gone silent is unreachable.
+    /// The job as it would stand in `mode`.
+    pub fn status_in(&self, id: &JobId, mode: Mode, now: Time) -> Option<Status<'_>> {
+        let mut job = self.jobs.get(id)?.clone();
+        (job.mode, job.yielded) = (Some(mode), false);
+        let then = job.status(&self.scene(&id.cluster())?);
+        Some(Status {
+            mode: then.mode,
+            cannot_rescale: then.cannot_rescale,
+            cannot_recover: then.cannot_recover,
+            ..self.status_at(id, now)?
+        })
+    }
+
+    /// The same as [`Self::status`], but a live job on a cluster that has gone silent is unreachable.
     pub fn status_at(&self, id: &JobId, now: Time) -> Option<Status<'_>> {
         let (job, scene) = (self.jobs.get(id)?, self.scene(&id.cluster())?);
         let status = job.status(&scene);
@@ -115,6 +136,8 @@ impl Job {
                 JobState::Submitting
             }
             (Phase::Waiting { .. }, _) => JobState::Recovering,
+            (Phase::Saving { trigger }, _) if trigger.stop => JobState::Stopping,
+            (Phase::Suspended, _) => JobState::Suspended,
             (Phase::Finished, _) => JobState::Finished,
             (Phase::Cancelled, _) => JobState::Cancelled,
             (Phase::Failed, _) => JobState::Failed,
@@ -185,6 +208,9 @@ impl Job {
                 .unwrap_or_default(),
             elastic: scene.is_elastic(),
             adaptive: self.run.adaptive,
+            adopted: self.adoption.is_some(),
+            operations: &self.operations,
+            savepoints: &self.savepoints,
         }
     }
 }

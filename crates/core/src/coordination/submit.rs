@@ -7,21 +7,25 @@ use super::commands::CommandError;
 use super::discovery::new_run_id;
 use super::fleet::{Fleet, Moment, Scene};
 use super::job::{FlinkSpec, Job, Phase};
+use super::operation::OperationKind;
 use super::restore::{Restore, StartFrom};
 use crate::config::{self, Keys, Warning};
-use crate::graph::{Graph, Parallelism};
 use crate::id::{ClusterId, JobId};
 use crate::job_file::check_name;
 use crate::restart::Strategy;
 
-/// A job's spec is part of its record, which has to fit into one NATS message.
-const MOST_SPEC_BYTES: usize = 256 << 10;
+/// During an upgrade a job's record holds up to three specs, and it has to fit into one NATS message.
+const MOST_SPEC_BYTES: usize = 128 << 10;
 const MOST_PARALLELISM: u32 = 32_768;
-const NAME_KEY: &str = "pipeline.name";
+pub(super) const NAME_KEY: &str = "pipeline.name";
 const RETENTION_KEY: &str = "execution.checkpointing.externalized-checkpoint-retention";
 const SIZE_KEY: &str = "pipeline.jobvertex-parallelism-overrides";
 /// With these in a job's configuration, Flink would start every run from the same old state.
 const RESTORE_KEYS: [&str; 2] = ["execution.state-recovery.path", "execution.savepoint.path"];
+const CLAIM_KEYS: [&str; 2] = [
+    "execution.state-recovery.claim-mode",
+    "execution.savepoint-restore-mode",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobSpec {
@@ -32,7 +36,7 @@ pub struct JobSpec {
 }
 
 impl JobSpec {
-    fn check(&self) -> Result<(), CommandError> {
+    pub(super) fn check(&self) -> Result<(), CommandError> {
         check_name(&self.name).map_err(CommandError::invalid)?;
         let keys = self
             .config
@@ -63,7 +67,8 @@ impl JobSpec {
 }
 
 impl Fleet {
-    /// Starts a job, or one that has ended again. For a live job only `config` may differ.
+    /// Starts a job, or one that has ended again. A live one is upgraded if more than its
+    /// `config` differs.
     pub fn submit(
         &mut self,
         spec: JobSpec,
@@ -105,7 +110,7 @@ impl Fleet {
         };
         match (named, &known[..]) {
             (_, []) => Err(CommandError::Refused(
-                "Weir has no Flink cluster; start it with `--flink URL`".to_owned(),
+                "Weir has no Flink cluster; `weir clusters add` adds one".to_owned(),
             )),
             (Some(named), _) if known.contains(&named) => Ok(named.clone()),
             (Some(named), _) => Err(CommandError::Invalid(format!(
@@ -130,40 +135,38 @@ impl Job {
         at: &Moment,
     ) -> Result<Vec<Warning>, CommandError> {
         let JobSpec { config, flink, .. } = spec;
-        config::restart_strategy_in(&flink.configuration, scene.facts(self))
-            .map_err(|error| CommandError::Invalid(format!("in flink.configuration: {error}")))?;
-        let unchanged = self.spec.as_ref() == Some(&flink);
-        if !self.phase.has_ended() {
-            let refusal = match (&self.spec, start_from) {
-                (None, _) => {
-                    "was not started by Weir and is live, so submitting it would run a second copy"
+        self.check_strategy_in(&flink, scene)?;
+        let stays_suspended = self.phase == Phase::Suspended && *start_from == StartFrom::Newest;
+        if !self.phase.has_ended() || stays_suspended {
+            let refusal = match self.phase {
+                _ if self.spec.is_none() => {
+                    "was not started by Weir and is live, so submitting it would run a second copy; `weir adopt` takes it over"
                 }
-                (Some(_), _) if matches!(self.phase, Phase::Cancelling { then: None }) => {
+                Phase::Cancelling { then: None } => {
                     "is still being cancelled; submit it once that is done"
                 }
-                (Some(_), _) if !unchanged => {
-                    "is live with another jar, other arguments or another Flink configuration; `weir cancel` it, then submit again to go on from its checkpoint"
-                }
-                (Some(_), StartFrom::Newest) => return self.replace_config(&config, scene, at),
-                (Some(_), _) => "is live; `weir restart` can start it from another state",
+                _ => return self.update(flink, &config, start_from, scene, at),
             };
             return Err(CommandError::Refused(format!("{} {refusal}", self.id)));
         }
         let warnings = self.take_config(Keys::new(), &config, &[], scene)?;
         let start_from = self.check_start(&flink, start_from, scene)?;
-        if !unchanged {
-            self.flink_name = flink
-                .configuration
-                .get(NAME_KEY)
-                .unwrap_or(&self.name)
-                .clone();
-            (self.size, self.checkpointed) = (None, None);
-            (self.graph, self.parallelism) = (Graph::default(), Parallelism::new());
+        if self.spec.as_ref() != Some(&flink) {
+            self.install(flink);
         }
-        (self.spec, self.mode) = (Some(flink), None);
-        self.start_again(&start_from, at);
-        self.advance_if_heard(scene, at);
+        (self.mode, self.yielded, self.next_version) = (None, false, None);
+        self.start_on_trial(OperationKind::Start, &start_from, scene, at);
         Ok(warnings)
+    }
+
+    pub(super) fn check_strategy_in(
+        &self,
+        flink: &FlinkSpec,
+        scene: &Scene,
+    ) -> Result<(), CommandError> {
+        config::restart_strategy_in(&flink.configuration, scene.facts(self))
+            .map(drop)
+            .map_err(|error| CommandError::Invalid(format!("in flink.configuration: {error}")))
     }
 
     /// What a job that has ended may start from, without losing state unasked.
@@ -213,13 +216,28 @@ impl Job {
         }
     }
 
-    pub(super) fn submission(&self) -> Option<Submission> {
+    /// The job's spec, with what its file leaves out taken from the run that was adopted.
+    pub(super) fn effective_spec(&self) -> Option<FlinkSpec> {
         let mut spec = self.spec.clone()?;
+        if let Some(adoption) = &self.adoption {
+            adoption.fill_in(&mut spec);
+        }
+        Some(spec)
+    }
+
+    pub(super) fn submission(&self) -> Option<Submission> {
+        let mut spec = self.effective_spec()?;
         let configuration = &mut spec.configuration;
+        // Flink deletes what it has claimed.
+        if (self.run.from.as_ref())
+            .is_some_and(|from| self.has_savepoint(from) || self.is_upgrading())
+        {
+            configuration.retain(|key, _| !CLAIM_KEYS.contains(&key.as_str()));
+        }
         configuration.retain(|key, _| !RESTORE_KEYS.contains(&key.as_str()));
         configuration
             .entry(NAME_KEY.to_owned())
-            .or_insert_with(|| self.name.clone());
+            .or_insert_with(|| self.flink_name.clone());
         configuration
             .entry(RETENTION_KEY.to_owned())
             .or_insert_with(|| "RETAIN_ON_CANCELLATION".to_owned());

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::change::{Change, Steps};
-use super::fleet::Moment;
+use super::fleet::{Moment, Scene};
 use super::job::{Job, Phase};
+use super::milestone::Milestone;
 use crate::observation::{Checkpoints, JobObservation, RunState};
 
 /// A newer checkpoint alone is not worth a commit each time: it is in the same folder as the one
@@ -12,7 +13,7 @@ use crate::observation::{Checkpoints, JobObservation, RunState};
 const REMEMBER_CHECKPOINT_EVERY: Duration = Duration::from_mins(5);
 
 impl Job {
-    pub(super) fn observe(&mut self, seen: &JobObservation, at: &Moment) {
+    pub(super) fn observe(&mut self, seen: &JobObservation, scene: &Scene, at: &Moment) {
         if !self.phase.has_run() {
             return;
         }
@@ -29,6 +30,11 @@ impl Job {
         self.observe_checkpoints(seen, at);
         if matches!(self.phase, Phase::Submitting { .. }) {
             self.accepted(at);
+        }
+        self.refit_size(seen);
+        self.observe_trial(seen, scene, at);
+        if self.observe_requests(seen, scene, at) && seen.state == RunState::Running {
+            self.parallelism.clone_from(&seen.parallelism);
         }
         match seen.state {
             RunState::Finished | RunState::Cancelled => self.stopped(seen, state_before, at),
@@ -73,7 +79,7 @@ impl Job {
         }
         if size_before != self.parallelism && since_before.is_some() {
             let steps = Steps::between(&self.graph, &size_before, &self.parallelism);
-            self.explain(&Change::ResizedElsewhere { steps }, at);
+            self.explain(&Change::Milestone(Milestone::ResizedByFlink { steps }), at);
         } else if state_before != Some(RunState::Running) && since_before.is_none() {
             self.explain(&self.started(), at);
         } else if since_before.is_some() && running_since != since_before {
@@ -136,11 +142,19 @@ impl Job {
     fn stopped(&mut self, seen: &JobObservation, state_before: Option<RunState>, at: &Moment) {
         if seen.state == RunState::Finished {
             self.restore = self.restore_after_finish(seen.checkpoints.as_ref());
-            return self.enter(Phase::Finished, &Change::Finished, at);
+            if !self.ended_while_saving(seen.state, at) {
+                self.enter(Phase::Finished, &Change::Finished, at);
+            }
+            return;
         }
-        let was_executing = state_before.is_some_and(|state| state != RunState::Starting);
-        self.restore =
-            self.restore_after(seen.checkpoints.as_ref(), was_executing, self.run.has_run);
+        let blind = self
+            .trial
+            .as_ref()
+            .is_some_and(|trial| trial.cancelled_blind);
+        let was_executing = !blind && state_before.is_some_and(|state| state != RunState::Starting);
+        let has_run = blind || self.run.has_run;
+        self.restore = self.restore_after(seen.checkpoints.as_ref(), was_executing, has_run);
+        self.ended_while_saving(seen.state, at);
         self.cancelled(at);
     }
 

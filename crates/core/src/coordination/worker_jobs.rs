@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::blocker::Blocker;
 use super::history::{Entry, History};
+use super::operation::NO_OPERATIONS;
 use super::{JobState, Mode, Moment, Status};
 use crate::config::{ConfigError, Facts, JobConfig, Keys, RestartLevel, WeirConfig};
 use crate::id::{FlinkJobId, JobId};
@@ -346,6 +347,9 @@ impl WorkerJobs {
                 .map(|config| config.scaling_keys())
                 .unwrap_or_default(),
             elastic: false,
+            adopted: false,
+            operations: &NO_OPERATIONS,
+            savepoints: &[],
             adaptive: None,
         })
     }

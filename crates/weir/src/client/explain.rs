@@ -123,6 +123,15 @@ fn summary(job: &v1::Job) -> Vec<(&'static str, String)> {
             .clone()
             .unwrap_or_else(|| "none".to_owned()),
     ));
+    if let Some(savepoint) = job.savepoints.last() {
+        lines.push((
+            "Last savepoint",
+            format!("{} ({})", savepoint.path, wording::time(savepoint.time)),
+        ));
+    }
+    if let Some(operation) = job.operations.last() {
+        lines.push(("Last operation", wording::operation(operation)));
+    }
     lines
 }
 

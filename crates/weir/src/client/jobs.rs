@@ -1,5 +1,7 @@
 //! `weir jobs`.
 
+use std::collections::BTreeSet;
+
 use weir_proto::v1;
 
 use super::{Api, json, wording};
@@ -41,13 +43,38 @@ pub(crate) async fn run(api: &mut Api) -> anyhow::Result<()> {
             "PARALLELISM",
             "SLOTS",
             "LAG",
+            "CAN SCALE",
+            "CAN RECOVER",
             "WHY",
         ],
         all.jobs.iter().map(row),
-    )
+    )?;
+    // Most jobs of a fleet share a few obstacles, so each is spelt out once.
+    let live = all.jobs.iter().filter(|job| job.has_run());
+    let obstacles: BTreeSet<_> = live
+        .flat_map(|job| job.cannot_rescale.iter().chain(&job.cannot_recover))
+        .map(|blocker| [format!("{}:", in_brief(blocker)), blocker.text.clone()])
+        .collect();
+    if obstacles.is_empty() {
+        return Ok(());
+    }
+    output::line("")?;
+    output::table(["", ""], obstacles)
 }
 
-fn row(job: &v1::Job) -> [String; 8] {
+fn in_brief(blocker: &v1::Reason) -> String {
+    blocker.code.replace('_', " ")
+}
+
+fn can(job: &v1::Job, blocker: Option<&v1::Reason>) -> String {
+    match blocker {
+        _ if !job.has_run() => wording::UNKNOWN.to_owned(),
+        Some(blocker) => format!("no: {}", in_brief(blocker)),
+        None => "yes".to_owned(),
+    }
+}
+
+fn row(job: &v1::Job) -> [String; 10] {
     let sizes = job.vertices.iter().map(|vertex| vertex.parallelism);
     let parallelism = match job.vertices.len() {
         0 => wording::UNKNOWN.to_owned(),
@@ -73,6 +100,8 @@ fn row(job: &v1::Job) -> [String; 8] {
         parallelism,
         job.slots.to_string(),
         wording::lag(job),
+        can(job, job.cannot_rescale.as_ref()),
+        can(job, job.cannot_recover.as_ref()),
         wording::text(why).to_owned(),
     ]
 }

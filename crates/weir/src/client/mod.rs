@@ -1,11 +1,13 @@
 //! The commands that are clients of the gRPC API.
 
+pub(crate) mod adopt;
 pub(crate) mod config;
 mod connection;
 pub(crate) mod events;
 pub(crate) mod explain;
 pub(crate) mod jobs;
 mod json;
+pub(crate) mod operations;
 pub(crate) mod steer;
 pub(crate) mod submit;
 pub(crate) mod watch;

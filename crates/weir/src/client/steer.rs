@@ -1,4 +1,4 @@
-//! `weir manage`, `advise`, `rescale`, `restart` and `cancel`.
+//! `weir advise`, `rescale`, `restart` and `cancel`.
 
 use anyhow::{Context, ensure};
 use prost::Name;
@@ -32,10 +32,10 @@ impl From<StartFromArgs> for v1::StartFrom {
 #[derive(clap::Args)]
 pub(crate) struct Target {
     #[command(flatten)]
-    job: JobArg,
+    pub(super) job: JobArg,
     /// Act this once on a job that is only advised
     #[arg(long)]
-    force: bool,
+    pub(super) force: bool,
 }
 
 #[derive(clap::Args)]
@@ -67,12 +67,13 @@ pub(crate) struct CancelArgs {
     discard_state: bool,
 }
 
-pub(crate) async fn set_mode(api: &mut Api, args: JobArg, mode: v1::Mode) -> anyhow::Result<()> {
+pub(crate) async fn advise(api: &mut Api, args: JobArg) -> anyhow::Result<()> {
     let response = api
         .control
         .set_mode(v1::SetModeRequest {
             job: args.job,
-            mode: mode.into(),
+            mode: v1::Mode::Advised.into(),
+            dry_run: false,
         })
         .await?
         .into_inner();
@@ -80,16 +81,7 @@ pub(crate) async fn set_mode(api: &mut Api, args: JobArg, mode: v1::Mode) -> any
         return json::print(&response);
     }
     let job = response.job.unwrap_or_default();
-    output::line(format!("{} is {}", job.id, wording::mode(&job)))?;
-    for (verb, blocker) in [
-        ("rescale", &job.cannot_rescale),
-        ("recover", &job.cannot_recover),
-    ] {
-        if let Some(blocker) = blocker.as_ref().filter(|_| mode == v1::Mode::Managed) {
-            output::line(format!("Weir cannot {verb} it: {}", blocker.text))?;
-        }
-    }
-    Ok(())
+    output::line(format!("{} is {}", job.id, wording::mode(&job)))
 }
 
 pub(crate) async fn rescale(api: &mut Api, args: RescaleArgs) -> anyhow::Result<()> {

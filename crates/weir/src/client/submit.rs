@@ -11,7 +11,7 @@ use weir_core::job_file::{FlinkJob, JobFile, MAX_JAR_BYTES, Runtime};
 use weir_proto::v1;
 
 use super::steer::{StartFromArgs, report};
-use super::{Api, with_api, wording};
+use super::{Api, operations, with_api, wording};
 use crate::args::Global;
 use crate::{output, progress, text_file};
 
@@ -27,37 +27,45 @@ pub(crate) struct Args {
     /// Return once Weir has the job, without waiting for its cluster to take it
     #[arg(long)]
     no_wait: bool,
+    /// Wait for the first checkpoint of this version, and fail if it is rolled back or has none
+    #[arg(long, conflicts_with = "no_wait")]
+    wait: bool,
     #[command(flatten)]
     start_from: StartFromArgs,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
-    let file = JobFile::parse(
-        &args.file.display().to_string(),
-        &text_file::read(&args.file)?,
-    )?;
+pub(super) fn read(path: &Path) -> anyhow::Result<JobFile> {
+    let file = JobFile::parse(&path.display().to_string(), &text_file::read(path)?)?;
     output::warn(&file.warnings);
+    Ok(file)
+}
+
+/// Uploads the jar of a Flink job.
+pub(super) async fn spec(api: &mut Api, file: JobFile, path: &Path) -> anyhow::Result<v1::JobSpec> {
+    let runtime = match file.runtime {
+        Runtime::Flink(job) => v1::job_spec::Runtime::Flink(flink_spec(api, job, path).await?),
+        Runtime::Workers(spec) => v1::job_spec::Runtime::Workers(super::workers::spec(spec, path)?),
+    };
+    Ok(v1::JobSpec {
+        name: file.name,
+        config: file.config,
+        restart_strategy: None,
+        runtime: Some(runtime),
+    })
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
+    let file = read(&args.file)?;
     with_api(global, async |api| {
-        let runtime = match file.runtime {
-            Runtime::Flink(job) => {
-                v1::job_spec::Runtime::Flink(flink_spec(api, job, &args.file).await?)
-            }
-            Runtime::Workers(spec) => {
-                v1::job_spec::Runtime::Workers(super::workers::spec(spec, &args.file)?)
-            }
-        };
-        let spec = v1::JobSpec {
-            name: file.name,
-            config: file.config,
-            restart_strategy: None,
-            runtime: Some(runtime),
-        };
         let request = v1::SubmitJobRequest {
-            spec: Some(spec),
+            spec: Some(spec(api, file, &args.file).await?),
             start_from: Some(args.start_from.into()),
         };
         let mut response = api.control.submit_job(request).await?.into_inner();
         output::warn(&response.warnings);
+        if args.wait {
+            operations::succeeded(api, &mut response.job, response.operation).await?;
+        }
         let mut job = response.job.unwrap_or_default();
         if !args.no_wait {
             job = taken_or_refused(api, job).await?;
@@ -75,6 +83,12 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
                 job.id,
                 wording::text(job.reason.as_ref())
             );
+        }
+        let mut asked = job.operations.iter();
+        if let Some(upgrade) = asked.find(|asked| {
+            asked.serial == response.operation && asked.kind() == v1::OperationKind::Upgrade
+        }) {
+            operations::check(&job, upgrade)?;
         }
         response.job = Some(job);
         report(api, &response, response.job.as_ref())
@@ -146,7 +160,11 @@ async fn upload(api: &mut Api, path: &Path) -> anyhow::Result<String> {
 async fn taken_or_refused(api: &mut Api, mut job: v1::Job) -> anyhow::Result<v1::Job> {
     let deadline = Instant::now() + WAIT_FOR_FLINK;
     let waiting = progress::spinner("waiting for the job to start");
-    while job.state() == v1::JobState::Submitting && Instant::now() < deadline {
+    while matches!(
+        job.state(),
+        v1::JobState::Stopping | v1::JobState::Submitting
+    ) && Instant::now() < deadline
+    {
         sleep(ASK_EVERY).await;
         job = api
             .control

@@ -61,3 +61,16 @@ pub(super) fn lag(job: &v1::Job) -> String {
         .and_then(|assessment| wire::duration(assessment.lag?).ok());
     or_unknown(lag.map(Roughly))
 }
+
+pub(super) fn kind(operation: &v1::Operation) -> String {
+    last_word(operation.kind().as_str_name())
+}
+
+pub(super) fn operation(operation: &v1::Operation) -> String {
+    let (kind, started) = (kind(operation), time(operation.start_time));
+    let outcome = last_word(operation.outcome().as_str_name());
+    match &operation.reason {
+        Some(reason) => format!("{kind} at {started}, {outcome}: {}", reason.text),
+        None => format!("{kind} at {started}, {outcome}"),
+    }
+}

@@ -100,10 +100,8 @@ fn nothing_is_resubmitted_while_a_live_job_has_its_name() {
     rig.poll();
     rig.deploy("orders");
     rig.wait(Duration::from_mins(5));
-    assert_eq!(
-        (rig.runs.len(), rig.status(&id).state),
-        (2, JobState::Failed)
-    );
+    assert_eq!(rig.runs.len(), 2);
+    assert_eq!(rig.status(&id).run, &rig.runs[1].listed.id);
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! The fleet and the detector against a model of Flink, in virtual time.
 
+mod adoption;
 mod commands;
 mod identity;
 mod invariants;
 mod recovery;
 mod rescale;
 mod rig;
+mod savepoints;
+mod upgrades;

@@ -17,6 +17,11 @@ pub(super) const POLL: Duration = Duration::from_secs(10);
 /// Flink gives up at once, so that each failure is Weir's to handle.
 pub(super) const NO_FLINK_RESTARTS: (&str, &str) = ("restart-strategy.type", "none");
 
+/// A jar whose `main` throws.
+pub(super) const THROWING_JAR: &str = "throws";
+/// A jar whose second vertex is `rework`.
+pub(super) const REWIRED_JAR: &str = "rewired";
+
 pub(super) fn keys(pairs: &[(&str, &str)]) -> Keys {
     pairs
         .iter()
@@ -53,7 +58,12 @@ pub(super) fn spec(name: &str, config: &[(&str, &str)], flink: &[(&str, &str)]) 
 }
 
 /// A source with four partitions and a keyed vertex, in one slot group.
-fn graph() -> Graph {
+fn graph(vertices: &Parallelism) -> Graph {
+    let work = if vertices.contains_key("rework") {
+        "rework"
+    } else {
+        "work"
+    };
     let vertex = |id: &str, partitions, inputs| Vertex {
         id: id.into(),
         name: id.to_owned(),
@@ -69,7 +79,7 @@ fn graph() -> Graph {
     };
     Graph::new(vec![
         vertex("read", Some(4), vec![]),
-        vertex("work", None, vec![input]),
+        vertex(work, None, vec![input]),
     ])
     .unwrap()
 }
@@ -85,6 +95,11 @@ pub(super) struct FlinkRun {
     pub(super) adaptive: bool,
     pub(super) checkpoints: Checkpoints,
     pub(super) failure: Option<Failure>,
+    pub(super) jar: String,
+    /// The upper bounds of its resource requirements. Their vertices are the run's.
+    pub(super) requested: Parallelism,
+    /// By trigger id.
+    pub(super) savepoints: BTreeMap<String, String>,
     checkpoints_taken: u32,
 }
 
@@ -99,6 +114,44 @@ impl FlinkRun {
             }),
         );
         path
+    }
+
+    /// Sets the requirements, and has the slots to meet them.
+    pub(super) fn resize(&mut self, to: Parallelism) {
+        (self.requested, self.parallelism) = (to.clone(), to);
+    }
+
+    fn savepoint(&mut self, trigger: &Trigger, fault: Option<SavepointFault>) -> Answer {
+        let path = match (self.savepoints.get(&trigger.id), fault) {
+            (Some(path), _) => path.clone(),
+            (None, _) if !self.listed.state.is_live() => return Answer::RunOver,
+            (None, Some(SavepointFault::Slow)) => return Answer::InProgress,
+            (None, fault) => {
+                if fault == Some(SavepointFault::Fails) || self.listed.state != RunState::Running {
+                    return Answer::Refused("the disk is full".to_owned());
+                }
+                let folder = trigger
+                    .folder
+                    .as_ref()
+                    .or(trigger.beside_checkpoints.as_ref());
+                let path = format!("{}/savepoint-{}", folder.unwrap(), trigger.id);
+                self.savepoints.insert(trigger.id.clone(), path.clone());
+                let latest = Some(RestorePoint {
+                    path: Some(path.clone()),
+                });
+                (self.checkpoints.any, self.checkpoints.latest) = (true, latest);
+                match fault {
+                    _ if !trigger.stop => {}
+                    None => self.listed.state = RunState::Finished,
+                    Some(SavepointFault::StopFailsJob) => self.fail(None, 0),
+                    Some(_) => {}
+                }
+                path
+            }
+        };
+        let goes_on = trigger.stop && self.listed.state.is_live();
+        let stop_error = goes_on.then(|| "a task did not finish".to_owned());
+        Answer::Saved { path, stop_error }
     }
 
     /// Flink gives up, under the strategy of that type if one is given.
@@ -119,12 +172,23 @@ impl FlinkRun {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum SavepointFault {
+    Slow,
+    Fails,
+    /// The savepoint is complete, and then the job fails.
+    StopFailsJob,
+    /// The savepoint is complete, and the job runs on.
+    StopIgnored,
+}
+
 pub(super) struct Rig {
     pub(super) fleet: Fleet,
     pub(super) now: Time,
     pub(super) runs: Vec<FlinkRun>,
     pub(super) slots: u32,
     pub(super) reachable: bool,
+    pub(super) application_mode: bool,
     /// Whether Flink carries rescales out.
     pub(super) rescales: bool,
     /// Whether a job's `main` throws.
@@ -133,6 +197,7 @@ pub(super) struct Rig {
     pub(super) folder: Answer,
     /// Weir dies after its next call has had its effect, before it hears the answer.
     pub(super) crash_in_next_call: bool,
+    pub(super) savepoint_fault: Option<SavepointFault>,
     pub(super) calls: Vec<Call>,
     config: Arc<WeirConfig>,
     committed: BTreeMap<JobId, String>,
@@ -152,10 +217,12 @@ impl Rig {
             runs: Vec::new(),
             slots: 8,
             reachable: true,
+            application_mode: false,
             rescales: true,
             refuses_jars: false,
             folder: Answer::Refused("unreadable".to_owned()),
             crash_in_next_call: false,
+            savepoint_fault: None,
             calls: Vec::new(),
             config,
             committed: BTreeMap::new(),
@@ -254,12 +321,15 @@ impl Rig {
             .runs
             .iter()
             .filter(|run| run.listed.state == RunState::Running);
-        let used: u32 = live.map(|run| graph().slots(&run.parallelism)).sum();
+        let used: u32 = live
+            .map(|run| graph(&run.requested).slots(&run.parallelism))
+            .sum();
         let view = ClusterView {
             flink_version: "2.3.0".to_owned(),
             taskmanagers: self.slots.div_ceil(4),
             slots_total: self.slots,
             slots_free: self.slots.saturating_sub(used),
+            refuses_jars: self.application_mode,
             jobs: self.listing(),
             roster: None,
         };
@@ -354,7 +424,7 @@ impl Rig {
             _ if !self.reachable => Answer::Unknown("refused".to_owned()),
             Call::FindCheckpoint { .. } => self.folder.clone(),
             Call::Submit(submission) => submission.answered_by(&listing).unwrap_or_else(|| {
-                if self.refuses_jars {
+                if self.refuses_jars || submission.spec.jar_sha256 == THROWING_JAR {
                     return Answer::Refused("main threw".to_owned());
                 }
                 let configuration = submission.spec.configuration.clone();
@@ -364,17 +434,33 @@ impl Rig {
                     submission.from.clone(),
                     configuration,
                 );
+                let run = self.last_run();
+                run.jar.clone_from(&submission.spec.jar_sha256);
+                if run.jar == REWIRED_JAR {
+                    run.resize([("read".into(), 1), ("rework".into(), 1)].into());
+                }
                 Answer::Done
             }),
-            Call::Rescale { run, to } => {
-                live.find(|live| live.listed.id == *run)
-                    .map_or_else(gone, |run| {
-                        if self.rescales && run.parallelism != *to {
-                            (run.parallelism, run.running_since) = (to.clone(), now);
-                        }
-                        Answer::Done
-                    })
+            Call::Savepoint { run, trigger } => {
+                let found = self.runs.iter_mut().find(|known| known.listed.id == *run);
+                found.map_or(Answer::RunOver, |run| {
+                    run.savepoint(trigger, self.savepoint_fault)
+                })
             }
+            Call::Rescale { run, to } | Call::CarrySize { run, to } => live
+                .find(|live| live.listed.id == *run)
+                .map_or_else(gone, |run| {
+                    if matches!(call, Call::Rescale { .. }) && !to.keys().eq(run.requested.keys()) {
+                        return Answer::Refused("unknown vertex".to_owned());
+                    }
+                    for (vertex, bound) in &mut run.requested {
+                        *bound = *to.get(vertex).unwrap_or(bound);
+                    }
+                    if self.rescales && run.parallelism != run.requested {
+                        (run.parallelism, run.running_since) = (run.requested.clone(), now);
+                    }
+                    Answer::Done
+                }),
             Call::Cancel { run } => {
                 live.find(|live| live.listed.id == *run)
                     .map_or_else(gone, |run| {
@@ -409,6 +495,9 @@ impl Rig {
                 latest,
             },
             failure: None,
+            jar: String::new(),
+            requested: size(1, 1),
+            savepoints: BTreeMap::new(),
             checkpoints_taken: 0,
         });
     }
@@ -429,7 +518,8 @@ impl Rig {
             at: self.now,
             state: run.listed.state,
             adaptive: Some(run.adaptive),
-            graph: graph(),
+            graph: graph(&run.requested),
+            requested: Some(run.requested.clone()),
             parallelism: run.parallelism.clone(),
             sample: (run.listed.state == RunState::Running).then_some(sample),
             checkpoints: Some(run.checkpoints.clone()),
