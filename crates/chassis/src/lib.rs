@@ -24,6 +24,7 @@ pub mod store;
 mod subject;
 pub mod telemetry;
 pub mod trace;
+pub mod watchlist;
 pub mod workers;
 
 pub use service::{Chassis, Service};

@@ -258,6 +258,34 @@ impl ControlService for Control {
         self.relay(request, Call::ListWorkers).await
     }
 
+    async fn reload_config(
+        &self,
+        request: Request<v1::ReloadConfigRequest>,
+    ) -> Reply<v1::ReloadConfigResponse> {
+        self.relay(request, Call::ReloadConfig).await
+    }
+
+    async fn list_clusters(
+        &self,
+        request: Request<v1::ListClustersRequest>,
+    ) -> Reply<v1::ListClustersResponse> {
+        self.relay(request, Call::ListClusters).await
+    }
+
+    async fn add_cluster(
+        &self,
+        request: Request<v1::AddClusterRequest>,
+    ) -> Reply<v1::AddClusterResponse> {
+        self.relay(request, Call::AddCluster).await
+    }
+
+    async fn remove_cluster(
+        &self,
+        request: Request<v1::RemoveClusterRequest>,
+    ) -> Reply<v1::RemoveClusterResponse> {
+        self.relay(request, Call::RemoveCluster).await
+    }
+
     async fn get_config(
         &self,
         request: Request<v1::GetConfigRequest>,

@@ -7,14 +7,16 @@ use std::time::Instant;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tracing::Instrument;
+use url::Url;
 use weir_chassis::bus::Bus;
 use weir_chassis::metrics::{self, Board, Gauge};
 use weir_chassis::mirror::Mirror;
 use weir_chassis::{clock, trace};
+use weir_core::config::Access;
 use weir_core::id::{ClusterId, FlinkJobId};
 use weir_core::observation::{ClusterObservation, ClusterView, ListedJob, Observation};
 use weir_core::time::Time;
-use weir_flink::{Client, JobWatcher};
+use weir_flink::{Client, Error, JobWatcher};
 
 use crate::SERVICE;
 
@@ -23,7 +25,9 @@ const POLLS_AT_ONCE: usize = 8;
 
 pub(crate) struct ClusterPoller {
     id: ClusterId,
-    client: Client,
+    pub(crate) target: (Url, Access),
+    /// An error, such as a certificate that this host lacks, is the answer to each poll.
+    client: Result<Client, Error>,
     bus: Bus,
     permits: Arc<Semaphore>,
     gauges: Arc<Board>,
@@ -47,10 +51,11 @@ pub(crate) struct Polled {
 }
 
 impl ClusterPoller {
-    pub(crate) fn new(id: &ClusterId, client: &Client, bus: &Bus) -> Self {
+    pub(crate) fn new(id: &ClusterId, target: (Url, Access), bus: &Bus) -> Self {
         Self {
             id: id.clone(),
-            client: client.clone(),
+            client: Client::with_access(&target.0, &target.1),
+            target,
             bus: bus.clone(),
             permits: Arc::new(Semaphore::new(POLLS_AT_ONCE)),
             gauges: Arc::default(),
@@ -69,7 +74,8 @@ impl ClusterPoller {
         let gauges = self.gauges.clone();
         let list = async move {
             let at = clock::now();
-            let answer = client.cluster().await.map_err(|error| error.to_string());
+            let answer = async { client.clone()?.cluster().await };
+            let answer = answer.await.map_err(|error| error.to_string());
             gauges.show(levels(&cluster, answer.as_ref().ok()));
             let jobs = answer.clone().map(|view| view.jobs);
             publish(
@@ -81,7 +87,8 @@ impl ClusterPoller {
                 }),
             )
             .await;
-            if let Some(live) = jobs.iter().flatten().find(|job| job.state.is_live()) {
+            let live = jobs.iter().flatten().find(|job| job.state.is_live());
+            if let (Ok(client), Some(live)) = (&client, live) {
                 client.refresh_metrics(&live.id).await;
             }
             Listing { cluster, jobs }
@@ -141,7 +148,7 @@ impl ClusterPoller {
             let _permit = permits.acquire().await;
             let observe = async {
                 let start = Instant::now();
-                let seen = watcher.observe(&client, clock::now()).await;
+                let seen = async { watcher.observe(&client?, clock::now()).await }.await;
                 metrics::POLLS.since(
                     start,
                     &[

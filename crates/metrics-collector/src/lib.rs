@@ -7,43 +7,36 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
+use tokio::time::Interval;
+use weir_chassis::bus::Bus;
 use weir_chassis::mirror::Mirror;
+use weir_chassis::watchlist::Watchlist;
 use weir_chassis::{Chassis, Service, clock};
 use weir_core::config::WeirConfig;
+use weir_core::id::ClusterId;
 use weir_core::workers::CLUSTER;
-use weir_flink::Client;
 
 use crate::cluster::ClusterPoller;
 
 const SERVICE: Service = Service::MetricsCollector;
 
 pub async fn run(chassis: Chassis, config: Arc<WeirConfig>) -> anyhow::Result<()> {
-    let clients = config.clusters.iter().map(|(id, cluster)| {
-        Ok((
-            id.clone(),
-            Client::with_access(&cluster.url, &cluster.access)?,
-        ))
-    });
-    let clients: BTreeMap<_, _> = clients.collect::<anyhow::Result<_>>()?;
     let collect = || async {
         let mut mirror = Mirror::open(&chassis.bus).await?;
         let mut workers = workers::WorkerReports::open(&chassis.bus).await?;
-        let poller = |(id, client): (&_, &Client)| {
-            (
-                Clone::clone(id),
-                ClusterPoller::new(id, client, &chassis.bus),
-            )
-        };
-        let mut pollers: BTreeMap<_, _> = clients.iter().map(poller).collect();
+        // This process's own flags count only until the coordinator has spoken.
+        let (announced, mut watchlists) = chassis.bus.watchlists().await?;
+        let watchlist = announced.unwrap_or_else(|| Watchlist::from(&*config));
+        let mut pollers = BTreeMap::new();
+        let mut cycle = watch(&mut pollers, watchlist, &chassis.bus);
         // Every request runs as a task of its own, so a slow cluster or job delays no other.
         let (mut listings, mut polls) = (JoinSet::new(), JoinSet::new());
-        let mut cycle = clock::every(config.poll_interval);
-        cycle.reset_immediately();
         let mut exporting = std::pin::pin!(chassis.bus.export_polls_that_matter());
         chassis.health.serving(SERVICE);
         loop {
             tokio::select! {
                 followed = mirror.follow() => followed?,
+                watchlist = watchlists.next() => cycle = watch(&mut pollers, watchlist?, &chassis.bus),
                 exported = &mut exporting => return exported,
                 followed = workers.follow() => followed?,
                 _ = cycle.tick() => {
@@ -68,4 +61,17 @@ pub async fn run(chassis: Chassis, config: Arc<WeirConfig>) -> anyhow::Result<()
     };
     chassis.own(SERVICE, collect).await;
     Ok(())
+}
+
+/// Gives each cluster of the list a poller, which stays as it is unless the way in has changed.
+fn watch(pollers: &mut BTreeMap<ClusterId, ClusterPoller>, list: Watchlist, bus: &Bus) -> Interval {
+    pollers.retain(|id, poller| list.clusters.get(id) == Some(&poller.target));
+    for (id, target) in list.clusters {
+        pollers
+            .entry(id)
+            .or_insert_with_key(|id| ClusterPoller::new(id, target, bus));
+    }
+    let mut cycle = clock::every(list.poll_interval);
+    cycle.reset_immediately();
+    cycle
 }

@@ -97,6 +97,12 @@ fn dispatch(
         Call::ListJobs(request) => {
             list(fleet, workers, &request.page_token, at.now).encode_to_vec()
         }
+        Call::ReloadConfig(_)
+        | Call::ListClusters(_)
+        | Call::AddCluster(_)
+        | Call::RemoveCluster(_) => {
+            return Err(Refusal(Status::internal("that call is not about jobs")));
+        }
         Call::ListWorkers(_) => worker_api::dispatch(workers, call, at)?,
         Call::GetJob(request) => v1::GetJobResponse {
             job: job(fleet, &fleet.resolve(&request.job)?),

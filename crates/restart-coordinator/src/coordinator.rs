@@ -14,7 +14,7 @@ use weir_chassis::ledger::{Commit, Ledger};
 use weir_chassis::store::Store;
 use weir_chassis::trace::{self, Traced};
 use weir_chassis::{clock, metrics};
-use weir_core::config::WeirConfig;
+use weir_core::config::ClusterChanges;
 use weir_core::coordination::{Answer, Entry, Fleet, Job, Moment};
 use weir_core::id::JobId;
 use weir_core::workers::CLUSTER;
@@ -22,6 +22,7 @@ use weir_proto::v1::event::Kind;
 use weir_proto::{Judgement, v1};
 
 use crate::executor::Executor;
+use crate::settings::{self, Settings, Source, Users};
 use crate::workers::{self, Stored, Workers};
 use crate::{SERVICE, api};
 
@@ -33,6 +34,7 @@ pub(crate) struct Coordinator {
     workers: Workers,
     ledger: Ledger,
     executor: Executor,
+    settings: Settings,
     tasks: JoinSet<Finished>,
 }
 
@@ -79,10 +81,16 @@ impl Coordinator {
     pub(crate) async fn open(
         bus: &Bus,
         store: &Store,
-        config: &Arc<WeirConfig>,
+        source: &Arc<Source>,
         executor: &Executor,
     ) -> anyhow::Result<Self> {
         let (ledger, jobs) = Ledger::adopt(bus, store, SERVICE).await?;
+        let changes = match jobs.get(settings::RECORD) {
+            Some(Stored::Clusters(changes)) => changes.clone(),
+            _ => ClusterChanges::default(),
+        };
+        let settings = Settings::new(source, changes);
+        let config = &settings.in_force();
         let (workers, jobs) = Workers::open(bus, config, jobs).await?;
         let fleet = Fleet::new(config.clone(), jobs);
         let mut coordinator = Self {
@@ -91,8 +99,12 @@ impl Coordinator {
             workers,
             ledger,
             executor: executor.clone(),
+            settings,
             tasks: JoinSet::new(),
         };
+        coordinator.executor.connect(config)?;
+        let (settings, mut users) = coordinator.configured();
+        settings.catch_up(&mut users);
         coordinator.tidy().await?;
         Ok(coordinator)
     }
@@ -102,6 +114,7 @@ impl Coordinator {
         let mut verdicts = self.bus.verdicts().await?;
         let mut calls = self.bus.calls(SERVICE).await?;
         let mut tidying = clock::every(TIDY_EVERY);
+        self.commit_settings().await?;
         health.serving(SERVICE);
         let mut advanced = clock::now();
         loop {
@@ -255,12 +268,14 @@ impl Coordinator {
         let span = request.parent.as_deref().map_or_else(Span::none, |parent| {
             trace::span(SERVICE, "answer_call", Some(parent))
         });
-        let outcome = api::answer(
-            &mut self.fleet,
-            &mut self.workers.jobs,
-            request.value,
-            &moment(trace::parent_in(&span)),
-        );
+        let at = moment(trace::parent_in(&span));
+        let (settings, mut users) = self.configured();
+        let outcome = (request.value.call.as_ref())
+            .and_then(|call| settings.answer(call, &mut users, at.now))
+            .unwrap_or_else(|| api::answer(users.fleet, users.workers, request.value, &at));
+        if self.commit_settings().await? {
+            self.announce_all().await?;
+        }
         if let Some(asker) = caller.asker() {
             self.fleet.attribute(asker);
             self.workers.jobs.attribute(asker);
@@ -268,6 +283,29 @@ impl Coordinator {
         self.commit_then_act().await?;
         caller.answer(outcome).await;
         Ok(())
+    }
+
+    fn configured(&mut self) -> (&mut Settings, Users<'_>) {
+        let users = Users {
+            fleet: &mut self.fleet,
+            workers: &mut self.workers.jobs,
+            executor: &mut self.executor,
+        };
+        (&mut self.settings, users)
+    }
+
+    /// Returns whether they had changed.
+    async fn commit_settings(&mut self) -> anyhow::Result<bool> {
+        let changed = std::mem::take(&mut self.settings.changed);
+        if changed {
+            let record = Stored::<&Job>::Clusters(self.settings.changes.clone());
+            let commit = Commit::new(&settings::RECORD.into(), &record, Vec::new())?;
+            self.ledger.commit(vec![commit]).await?;
+            self.bus
+                .announce_watchlist(self.fleet.config().as_ref().into())
+                .await?;
+        }
+        Ok(changed)
     }
 
     fn update_of(&self, id: &JobId) -> v1::JobUpdate {
@@ -278,8 +316,7 @@ impl Coordinator {
         }
     }
 
-    /// Brings what NATS and the disk hold besides the records into line with them.
-    async fn tidy(&mut self) -> anyhow::Result<()> {
+    async fn announce_all(&mut self) -> anyhow::Result<()> {
         self.bus
             .announce_all(
                 self.fleet
@@ -289,7 +326,12 @@ impl Coordinator {
                     .map(|id| self.update_of(id))
                     .collect(),
             )
-            .await?;
+            .await
+    }
+
+    /// Brings what NATS and the disk hold besides the records into line with them.
+    async fn tidy(&mut self) -> anyhow::Result<()> {
+        self.announce_all().await?;
         let needed = self
             .fleet
             .jobs_after("")

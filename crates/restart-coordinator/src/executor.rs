@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use anyhow::Context as _;
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 use weir_chassis::{metrics, trace};
@@ -19,26 +20,33 @@ const SUBMISSIONS_AT_ONCE: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct Executor {
-    clusters: Arc<BTreeMap<ClusterId, (Client, Semaphore)>>,
+    clusters: Arc<BTreeMap<ClusterId, (Client, Arc<Semaphore>)>>,
     shelf: Shelf,
 }
 
 impl Executor {
     pub(crate) fn new(config: &WeirConfig, shelf: Shelf) -> anyhow::Result<Self> {
-        let clusters = config.clusters.iter();
-        let clusters = clusters.map(|(id, cluster)| {
-            Ok((
-                id.clone(),
-                (
-                    Client::with_access(&cluster.url, &cluster.access)?,
-                    Semaphore::new(SUBMISSIONS_AT_ONCE),
-                ),
-            ))
+        let clusters = Arc::default();
+        let mut executor = Self { clusters, shelf };
+        executor.connect(config)?;
+        Ok(executor)
+    }
+
+    /// Calls go to these clusters from here on. Those under way keep their own.
+    pub(crate) fn connect(&mut self, config: &WeirConfig) -> anyhow::Result<()> {
+        let clusters = config.clusters.iter().map(|(id, cluster)| {
+            let client = Client::with_access(&cluster.url, &cluster.access)
+                .with_context(|| format!("cluster `{id}`"))?;
+            let known = self
+                .clusters
+                .get(id)
+                .map(|(_, submissions)| submissions.clone());
+            let submissions =
+                known.unwrap_or_else(|| Arc::new(Semaphore::new(SUBMISSIONS_AT_ONCE)));
+            Ok((id.clone(), (client, submissions)))
         });
-        Ok(Self {
-            clusters: Arc::new(clusters.collect::<anyhow::Result<_>>()?),
-            shelf,
-        })
+        self.clusters = Arc::new(clusters.collect::<anyhow::Result<_>>()?);
+        Ok(())
     }
 
     pub(crate) fn shelf(&self) -> &Shelf {

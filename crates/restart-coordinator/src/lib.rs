@@ -8,6 +8,7 @@ mod checkpoint_folder;
 mod coordinator;
 mod executor;
 mod operations;
+mod settings;
 mod shelf;
 mod worker_api;
 mod workers;
@@ -19,18 +20,25 @@ use weir_core::config::WeirConfig;
 
 use crate::coordinator::Coordinator;
 use crate::executor::Executor;
+pub use crate::settings::Reread;
+use crate::settings::Source;
 use crate::shelf::Shelf;
 
 const SERVICE: Service = Service::RestartCoordinator;
 
-pub async fn run(chassis: Chassis, config: Arc<WeirConfig>) -> anyhow::Result<()> {
+pub async fn run(
+    chassis: Chassis,
+    config: Arc<WeirConfig>,
+    reread: Option<Reread>,
+) -> anyhow::Result<()> {
     let store = chassis.open_store(SERVICE)?;
     let executor = Executor::new(
         &config,
         Shelf::new(&chassis.bus, chassis.folder(SERVICE).join("jars")),
     )?;
+    let source = Source::new(config, reread);
     let coordinate = || async {
-        Coordinator::open(&chassis.bus, &store, &config, &executor)
+        Coordinator::open(&chassis.bus, &store, &source, &executor)
             .await?
             .serve(&chassis.health)
             .await

@@ -12,6 +12,7 @@ use weir_proto::{start_from, v1};
 
 use crate::api::{Refusal, config_response, strategy_keys, texts};
 use crate::coordinator::event_of;
+use crate::operations::{STARTS, awaited};
 
 /// With the longest names, a page fits into one NATS message.
 const PAGE_WORKERS: usize = 1000;
@@ -43,6 +44,10 @@ pub(crate) fn addressee(
         Call::RescaleJob(request) => &request.job,
         Call::RestartJob(request) => &request.job,
         Call::CancelJob(request) => &request.job,
+        Call::AdoptJob(request) => &request.job,
+        Call::TakeSavepoint(request) => &request.job,
+        Call::SuspendJob(request) => &request.job,
+        Call::ResumeJob(request) => &request.job,
         Call::GetConfig(request) => &request.job,
         Call::SetConfig(request) => &request.job,
         _ => return Ok(Addressee::Flink),
@@ -74,9 +79,10 @@ pub(crate) fn dispatch(jobs: &mut WorkerJobs, call: Call, at: &Moment) -> Result
         Call::SubmitJob(request) => {
             let spec = required(request.spec, "spec")?.try_into()?;
             let (id, warnings) = jobs.submit(spec, &start_from(request.start_from)?, at)?;
+            let job = shown(jobs, &id, false, at.now);
             v1::SubmitJobResponse {
-                job: shown(jobs, &id, false, at.now),
-                operation: 0,
+                operation: awaited(job.as_ref(), STARTS),
+                job,
                 warnings: texts(&warnings),
             }
             .encode_to_vec()
@@ -141,6 +147,22 @@ pub(crate) fn dispatch_to(
         Call::CancelJob(request) => {
             jobs.cancel(id, consent(request.force, request.discard_state), at)?;
             v1::CancelJobResponse { job: job(jobs) }.encode_to_vec()
+        }
+        Call::SuspendJob(request) if request.folder.is_none() => {
+            jobs.suspend(id, consent(request.force, false), at)?;
+            let job = job(jobs);
+            let operation = awaited(job.as_ref(), &[v1::OperationKind::Suspend]);
+            v1::SuspendJobResponse { job, operation }.encode_to_vec()
+        }
+        Call::ResumeJob(_) => {
+            jobs.resume(id, at)?;
+            let job = job(jobs);
+            let operation = awaited(job.as_ref(), STARTS);
+            v1::ResumeJobResponse { job, operation }.encode_to_vec()
+        }
+        Call::SuspendJob(_) | Call::TakeSavepoint(_) => {
+            let why = "a worker job has no savepoints: Weir holds its checkpoints itself";
+            return Err(Refusal(Status::failed_precondition(why)));
         }
         Call::GetConfig(_) => config_response(id, &jobs.settings(id)?).encode_to_vec(),
         Call::SetConfig(mut request) => {

@@ -8,7 +8,7 @@ use weir_chassis::bus::Bus;
 use weir_chassis::clock;
 use weir_chassis::trace::Traced;
 use weir_chassis::workers::{Feed, Signal};
-use weir_core::config::WeirConfig;
+use weir_core::config::{ClusterChanges, WeirConfig};
 use weir_core::coordination::{Job, StoredWorkerJob, WorkerJobs, WorkerStep};
 use weir_core::id::JobId;
 use weir_core::workers::Roster;
@@ -24,6 +24,7 @@ const MOST_SIGNALS: usize = 4096;
 pub(crate) enum Stored<Flink> {
     Flink(Flink),
     Workers(Box<StoredWorkerJob>),
+    Clusters(ClusterChanges),
 }
 
 pub(crate) struct Workers {
@@ -45,6 +46,7 @@ impl Workers {
             match record {
                 Stored::Flink(job) => on_flink.push(job),
                 Stored::Workers(job) => on_workers.push(*job),
+                Stored::Clusters(_) => {}
             }
         }
         let workers = Self {

@@ -81,6 +81,8 @@ pub(crate) enum Command {
     /// Make, list and revoke tokens with roles
     #[command(subcommand)]
     Token(crate::tokens::Command),
+    /// List, add or remove Flink clusters
+    Clusters(client::clusters::Args),
     /// Show or change settings
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -103,6 +105,8 @@ pub(crate) enum ConfigCommand {
     Show(offline::config_show::Args),
     /// Change a job's own settings
     Set(client::config::SetArgs),
+    /// Have Weir read its --config file again; a bad one changes nothing
+    Reload(client::config::ReloadArgs),
 }
 
 #[derive(Subcommand)]

@@ -6,7 +6,7 @@ use weir_core::config::{ConfigFile, WeirConfig};
 
 use crate::{output, text_file};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct ConfigArgs {
     /// Weir's settings, or a Flink config.yaml or flink-conf.yaml that holds them
     #[arg(long, value_name = "FILE")]

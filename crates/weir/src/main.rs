@@ -71,6 +71,12 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Config(ConfigCommand::Show(args)) => {
             with_api(global, async |api| config::show(api, args.target).await)
         }
+        Command::Clusters(args) => {
+            with_api(global, async |api| client::clusters::run(api, args).await)
+        }
+        Command::Config(ConfigCommand::Reload(args)) => {
+            with_api(global, async |api| config::reload(api, args).await)
+        }
         Command::Config(ConfigCommand::Set(args)) => {
             with_api(global, async |api| config::set(api, args).await)
         }

@@ -1,8 +1,10 @@
 //! Taking over running jobs, upgrading them and changing clusters, against real Flink and Kafka.
 
 mod adoption;
+mod clusters;
 mod exactly_once;
 mod kills;
+mod workers;
 
 use serde_json::Value;
 use weir_integration_tests::flink::Flink;

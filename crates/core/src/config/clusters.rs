@@ -20,6 +20,17 @@ pub struct Cluster {
     pub access: Access,
 }
 
+impl Cluster {
+    /// Without its user and password.
+    pub fn shown_url(&self) -> String {
+        format!(
+            "{}://{}",
+            self.url.scheme(),
+            &self.url[url::Position::BeforeHost..]
+        )
+    }
+}
+
 /// What it takes to be let in, besides the user and password that a URL may hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Access {
@@ -60,16 +71,7 @@ pub(super) fn read(
 
     let (mut clusters, mut entries, mut addresses) = (Clusters::new(), Vec::new(), BTreeMap::new());
     for (name, written) in urls {
-        if name.contains('/') || check_name(&name).is_err() {
-            return Err(written
-                .invalid("a cluster's name is 1 to 256 bytes, with no `/` or control character"));
-        }
-        if name == crate::workers::CLUSTER {
-            return Err(
-                written.invalid("`workers` stands for Weir's own workers; choose another name")
-            );
-        }
-        let url = parse_url(&written)?;
+        let url = check(&name, &written)?;
         // Weir would see each job twice, and act on it twice.
         if let Some(other) = addresses.insert(address(&url), name.clone()) {
             return Err(
@@ -115,6 +117,19 @@ pub(super) fn read(
     Ok((clusters, entries))
 }
 
+/// Checks a cluster's name, and reads its URL.
+pub(super) fn check(name: &str, url: &Written<'_>) -> Result<Url, ConfigError> {
+    if name.contains('/') || check_name(name).is_err() {
+        return Err(
+            url.invalid("a cluster's name is 1 to 256 bytes, with no `/` or control character")
+        );
+    }
+    if name == crate::workers::CLUSTER {
+        return Err(url.invalid("`workers` stands for Weir's own workers; choose another name"));
+    }
+    parse_url(url)
+}
+
 /// Reads `URL` or `NAME=URL`.
 fn read_flag(flag: &str) -> Result<(String, Written<'_>), ConfigError> {
     let named = flag
@@ -144,7 +159,7 @@ fn parse_url(written: &Written<'_>) -> Result<Url, ConfigError> {
 }
 
 /// `host:port`, and the path if there is one.
-fn address(url: &Url) -> String {
+pub(super) fn address(url: &Url) -> String {
     let host = url.host_str().unwrap_or_default();
     let port = url.port_or_known_default().unwrap_or_default();
     format!("{host}:{port}{}", url.path().trim_end_matches('/'))

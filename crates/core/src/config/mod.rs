@@ -4,6 +4,7 @@
 //! against the table in `table.rs`, and lays rules and a job's own keys over them to give a
 //! [`JobConfig`].
 
+mod cluster_changes;
 mod clusters;
 mod duration;
 mod file;
@@ -26,6 +27,7 @@ pub(crate) mod yaml;
 
 use std::collections::BTreeMap;
 
+pub use cluster_changes::ClusterChanges;
 pub use clusters::{Access, Cluster};
 pub use duration::{DurationError, format_duration, parse_duration};
 pub use file::ConfigFile;

@@ -19,6 +19,8 @@ pub enum Origin {
     Set,
     /// `--flink`
     FlinkFlag,
+    /// A call of the API.
+    Request,
     /// A rule, which was itself written `at` a line or in a flag.
     Rule {
         name: Arc<str>,
@@ -39,6 +41,7 @@ impl fmt::Display for Origin {
             Self::File { name, line } => write!(f, "{} line {line}", printable(name)),
             Self::Set => f.write_str("--set"),
             Self::FlinkFlag => f.write_str("--flink"),
+            Self::Request => f.write_str("the request"),
             Self::Rule { name, at } => write!(f, "rule {} ({at})", printable(name)),
             Self::Job => f.write_str("job"),
             Self::Cluster => f.write_str("cluster"),

@@ -25,6 +25,8 @@ pub struct WeirConfig {
     pub manage: bool,
     pub leases: LeaseSettings,
     pub on_call: OnCallSettings,
+    /// For a cluster that does not say.
+    pub(super) elastic: bool,
     /// The cluster default: `--set` over the file.
     shared: Layer,
     rules: Vec<Rule>,
@@ -80,6 +82,7 @@ impl WeirConfig {
             manage: shared.get(table::MANAGE)?.unwrap_or(false),
             leases: super::workers::leases(&shared)?,
             on_call: OnCallSettings::read(&shared)?,
+            elastic,
             shared,
             rules,
             named,

@@ -310,6 +310,9 @@ impl Job {
 
     /// Flink has the run. Flink 2 ignores a size given with the submission, so it is asked for now.
     pub(super) fn accepted(&mut self, at: &Moment) {
+        if let Some(trial) = &mut self.trial {
+            trial.since = at.now;
+        }
         let run = self.run.id.clone();
         match self.size.clone() {
             Some(size) => {

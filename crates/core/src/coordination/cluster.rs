@@ -85,6 +85,10 @@ impl Cluster {
         }
     }
 
+    pub(super) fn forget_polls(&mut self) {
+        self.heard = None;
+    }
+
     pub(super) fn silence(
         &self,
         id: &ClusterId,

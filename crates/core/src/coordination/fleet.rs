@@ -118,7 +118,13 @@ impl Fleet {
     }
 
     pub fn observe(&mut self, observation: &Observation, at: &Moment) {
-        let Some(cluster) = self.clusters.get_mut(observation.cluster()) else {
+        // A poll may have been under way when its cluster was removed.
+        let watched = self.config.clusters.contains_key(observation.cluster());
+        let Some(cluster) = self
+            .clusters
+            .get_mut(observation.cluster())
+            .filter(|_| watched)
+        else {
             return;
         };
         match observation {

@@ -30,6 +30,7 @@ pub(super) enum Milestone {
     Unproved { doubt: Doubt },
     StoppingUnproved { doubt: Doubt },
     RolledBack { doubt: Doubt, from: Option<String> },
+    NotRolledBack { doubt: Doubt, checkpoint: u64 },
     Superseded,
 }
 
@@ -108,6 +109,10 @@ impl fmt::Display for Milestone {
                 f,
                 "rolled back to the old version{}, because the new one {doubt}",
                 from.as_ref().map_or_else(String::new, |path| format!(" and {path}"))
+            ),
+            Self::NotRolledBack { doubt, checkpoint } => write!(
+                f,
+                "part of the new version {doubt}; the old one does not come back, because another part has stored checkpoint {checkpoint}"
             ),
             Self::Superseded => f.write_str("a later request took its place"),
         }

@@ -50,8 +50,6 @@ pub struct Operation {
 #[serde(transparent)]
 pub struct Operations(VecDeque<Operation>);
 
-pub(super) static NO_OPERATIONS: Operations = Operations(VecDeque::new());
-
 impl Operations {
     pub fn iter(&self) -> impl Iterator<Item = &Operation> {
         self.0.iter()
@@ -66,7 +64,7 @@ impl Operations {
         (last.outcome == Outcome::Pending).then_some(last.kind)
     }
 
-    pub(crate) fn begin(&mut self, kind: OperationKind, now: Time) {
+    pub(super) fn begin(&mut self, kind: OperationKind, now: Time) {
         self.end(Outcome::Failed, Reason::of(&Milestone::Superseded));
         self.0.push_back(Operation {
             serial: self.last().map_or(1, |last| last.serial + 1),
@@ -82,7 +80,7 @@ impl Operations {
     }
 
     /// Ends the pending operation, if there is one.
-    pub(crate) fn end(&mut self, outcome: Outcome, reason: Reason) {
+    pub(super) fn end(&mut self, outcome: Outcome, reason: Reason) {
         if let Some(pending) = self.pending_mut() {
             (pending.outcome, pending.reason) = (outcome, Some(reason));
         }

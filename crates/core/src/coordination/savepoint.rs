@@ -218,6 +218,14 @@ impl Job {
         }
     }
 
+    /// A JobManager that is taking over may deny a run that it then recovers.
+    pub(super) fn resume_saving(&mut self, state: RunState) {
+        let gave_up = matches!(self.phase, Phase::Saving { .. }) && self.calling.is_finished();
+        if gave_up && state == RunState::Running {
+            self.calling.start_over();
+        }
+    }
+
     fn record_savepoint(&mut self, path: &str, at: &Moment) -> Change {
         self.operations.saved(path);
         self.savepoints.push(Savepoint {

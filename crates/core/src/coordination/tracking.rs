@@ -31,6 +31,7 @@ impl Job {
         if matches!(self.phase, Phase::Submitting { .. }) {
             self.accepted(at);
         }
+        self.resume_saving(seen.state);
         self.refit_size(seen);
         self.observe_trial(seen, scene, at);
         if self.observe_requests(seen, scene, at) && seen.state == RunState::Running {

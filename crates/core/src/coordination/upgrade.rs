@@ -26,8 +26,19 @@ use crate::time::Time;
 /// Leaves time to find slots and to restore a large state.
 const PROVE_WITHIN: Duration = Duration::from_mins(10);
 const CHECKPOINT_INTERVALS: u32 = 3;
-/// How long a job that takes no checkpoints must run to have proved itself.
 const STEADY_AFTER: Duration = Duration::from_secs(30);
+
+pub(super) fn trial_timeout(configured: Option<Duration>, interval: Option<Duration>) -> Duration {
+    let intervals = interval
+        .unwrap_or_default()
+        .saturating_mul(CHECKPOINT_INTERVALS);
+    configured.unwrap_or(PROVE_WITHIN.saturating_add(intervals))
+}
+
+/// How long a job that takes no checkpoints must run to have proved itself.
+pub(super) fn steady_after(timeout: Duration) -> Duration {
+    STEADY_AFTER.min(timeout / 2)
+}
 
 /// A version that waits for the current run to end, or for a resume.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,7 +53,8 @@ pub(super) struct NextVersion {
 pub(super) struct Trial {
     /// What it started from. Absent until that is known.
     start: Option<Restore>,
-    since: Time,
+    /// When Flink took its run.
+    pub(super) since: Time,
     /// Set once its run is being given up.
     doubt: Option<Doubt>,
     /// Whether it was cancelled while Flink could not say what checkpoints it had.
@@ -325,17 +337,24 @@ impl Job {
         if !seen.state.is_live() || matches!(self.phase, Phase::Cancelling { .. }) {
             return;
         }
-        let timeout = self.trial_timeout(scene);
+        let configured = scene
+            .settings(self)
+            .ok()
+            .and_then(|settings| settings.upgrade_timeout);
+        let timeout = trial_timeout(configured, self.run.checkpoint_interval());
         let checkpointed_before =
             (trial.previous.as_ref()).is_some_and(|previous| previous.checkpointed == Some(true));
         let needs_checkpoint =
             self.checkpointed != Some(false) || (checkpointed_before && !self.is_stateless(scene));
+        let waited = at.now.since(trial.since);
+        // The tasks of a batch job never all run at once.
+        let in_waves = seen.state == RunState::Running && trial.previous.is_none();
         let uptime = seen.sample.as_ref().map(|sample| sample.uptime);
-        if !needs_checkpoint && uptime >= Some(STEADY_AFTER.min(timeout / 2)) {
+        if !needs_checkpoint && uptime.or(in_waves.then_some(waited)) >= Some(steady_after(timeout))
+        {
             return self.proved(None, at);
         }
         // A poll that did not read the checkpoints of a running job is no evidence against it.
-        let waited = at.now.since(trial.since);
         if waited < timeout || (seen.checkpoints.is_none() && seen.state == RunState::Running) {
             return;
         }
@@ -345,16 +364,6 @@ impl Job {
         if self.cast_doubt(doubt.clone(), at) {
             self.cancel_for(Milestone::StoppingUnproved { doubt }, at);
         }
-    }
-
-    fn trial_timeout(&self, scene: &Scene) -> Duration {
-        let configured = scene.settings(self).ok();
-        configured
-            .and_then(|settings| settings.upgrade_timeout)
-            .unwrap_or_else(|| {
-                let interval = self.run.checkpoint_interval().unwrap_or_default();
-                PROVE_WITHIN.saturating_add(interval.saturating_mul(CHECKPOINT_INTERVALS))
-            })
     }
 
     /// Takes in that the run has failed or was refused, with `restore` set. Returns whether the
@@ -391,7 +400,14 @@ impl Job {
             .iter()
             .filter_map(|vertex| {
                 let parallelism = size.get(&vertex.id).or(seen.parallelism.get(&vertex.id))?;
-                Some((vertex.id.clone(), vertex.max_parallelism.min(*parallelism)))
+                // A vertex takes its max parallelism from the savepoint only as it starts.
+                let running = seen.state == RunState::Running;
+                let most = if running {
+                    vertex.max_parallelism
+                } else {
+                    u32::MAX
+                };
+                Some((vertex.id.clone(), most.min(*parallelism)))
             })
             .collect();
         if vertices.is_empty() || fitted == *size {

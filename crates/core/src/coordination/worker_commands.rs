@@ -3,6 +3,7 @@
 use super::blocker::Blocker;
 use super::change::{Change, Steps};
 use super::commands::nearest_name;
+use super::operation::OperationKind;
 use super::rescale::PROPOSAL_GOOD_FOR;
 use super::worker_jobs::Dossier;
 use super::{
@@ -25,11 +26,11 @@ pub struct WorkerJobSpec {
     pub spec: Spec,
 }
 
-fn refused(verb: &str, id: &JobId, why: impl std::fmt::Display) -> CommandError {
+pub(super) fn refused(verb: &str, id: &JobId, why: impl std::fmt::Display) -> CommandError {
     CommandError::Refused(format!("cannot {verb} {id}: {why}"))
 }
 
-fn refusal(verb: &str, id: &JobId, refusal: Refusal) -> CommandError {
+pub(super) fn refusal(verb: &str, id: &JobId, refusal: Refusal) -> CommandError {
     match refusal {
         Refusal::Invalid { problem } => CommandError::Invalid(problem),
         other => refused(verb, id, other),
@@ -73,12 +74,13 @@ impl WorkerJobs {
         }
     }
 
-    fn get(&self, id: &JobId) -> Result<(&Job, &Dossier), CommandError> {
+    pub(super) fn get(&self, id: &JobId) -> Result<(&Job, &Dossier), CommandError> {
         let found = self.fleet.job(id).zip(self.dossiers.get(id));
         found.ok_or_else(|| CommandError::NoSuchJob(format!("`{id}`")))
     }
 
-    /// Starts a job, or one that has ended again. For a live job only `config` may differ.
+    /// Starts a job, or one that has ended again. A live one is upgraded if more than its
+    /// `config` differs.
     pub fn submit(
         &mut self,
         WorkerJobSpec { name, config, spec }: WorkerJobSpec,
@@ -93,12 +95,17 @@ impl WorkerJobs {
             return Err(refused(
                 "submit",
                 &id,
-                "it is live; `weir restart` can start it without state",
+                "it is live; `weir restart` starts it without state, and so does a submission after `weir cancel`",
             ));
+        }
+        let carries_on = |job: &Job| job.state() == State::Suspended || !job.state().has_ended();
+        if !without_state && self.fleet.job(&id).is_some_and(carries_on) {
+            self.update(&id, spec, keys, settings, at)?;
+            return Ok((id, warnings));
         }
         let started = self
             .fleet
-            .submit(&name, spec, settings.clone(), without_state, at.now);
+            .submit(&name, spec, settings, without_state, at.now);
         if started.map_err(|why| refusal("submit", &id, why))? {
             let dossier = self
                 .dossiers
@@ -106,8 +113,7 @@ impl WorkerJobs {
                 .or_insert_with(|| Dossier::new(&name));
             (dossier.keys, dossier.mode) = (keys, Mode::Managed);
             self.trace_from(&id, at);
-        } else {
-            self.reconfigure(&id, keys, settings, at)?;
+            self.begin_trial(&id, OperationKind::Start, at);
         }
         Ok((id, warnings))
     }
@@ -164,7 +170,7 @@ impl WorkerJobs {
         ))
     }
 
-    fn reconfigure(
+    pub(super) fn reconfigure(
         &mut self,
         id: &JobId,
         keys: Keys,
@@ -223,6 +229,14 @@ impl WorkerJobs {
     ) -> Result<(), CommandError> {
         let without_state = without_state(start_from)?;
         let state = self.steer("restart", id, consent, at)?.state();
+        let (job, dossier) = self.get(id)?;
+        if state == State::Suspended || job.is_halting() || dossier.is_upgrading() {
+            return Err(refused(
+                "restart",
+                id,
+                "it is suspended, or being suspended or upgraded",
+            ));
+        }
         if matches!(
             state,
             State::Finished | State::Cancelling | State::Cancelled
@@ -292,7 +306,7 @@ impl WorkerJobs {
         }
     }
 
-    fn steer(
+    pub(super) fn steer(
         &mut self,
         verb: &str,
         id: &JobId,
@@ -310,13 +324,13 @@ impl WorkerJobs {
         Ok(self.get(id)?.0)
     }
 
-    fn trace_from(&mut self, id: &JobId, at: &Moment) {
+    pub(super) fn trace_from(&mut self, id: &JobId, at: &Moment) {
         if let Some(dossier) = self.dossiers.get_mut(id) {
             dossier.input_trace.clone_from(&at.trace);
         }
     }
 
-    fn note(&mut self, id: &JobId, change: &Change, at: &Moment) {
+    pub(super) fn note(&mut self, id: &JobId, change: &Change, at: &Moment) {
         if let Some((job, dossier)) = self.fleet.job(id).zip(self.dossiers.get_mut(id)) {
             dossier.history.push(
                 at.now,

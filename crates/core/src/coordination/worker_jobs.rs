@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::blocker::Blocker;
 use super::history::{Entry, History};
-use super::operation::NO_OPERATIONS;
-use super::{JobState, Mode, Moment, Status};
+use super::operation::Operations;
+use super::worker_upgrade::Passage;
+use super::{CommandError, JobState, Mode, Moment, Status};
 use crate::config::{ConfigError, Facts, JobConfig, Keys, RestartLevel, WeirConfig};
 use crate::id::{FlinkJobId, JobId};
 use crate::reason::Reason;
@@ -35,6 +36,10 @@ pub(super) struct Dossier {
     pub(super) keys: Keys,
     pub(super) mode: Mode,
     pub(super) history: History,
+    #[serde(default)]
+    pub(super) operations: Operations,
+    #[serde(default)]
+    pub(super) passage: Option<Passage>,
     /// The `traceparent` of what set off the change that is under way.
     trace: Option<String>,
     /// That of the latest input, until the job has been settled.
@@ -49,6 +54,8 @@ impl Dossier {
             keys: Keys::new(),
             mode: Mode::Managed,
             history: History::default(),
+            operations: Operations::default(),
+            passage: None,
             trace: None,
             input_trace: None,
         }
@@ -105,6 +112,8 @@ pub struct WorkerJobs {
     pub(super) changed: BTreeSet<JobId>,
     /// The `traceparent` of the verdict that a worker is lost, until the jobs have been settled.
     loss_trace: Option<String>,
+    /// The jobs that have a pending operation.
+    pub(super) operating: BTreeSet<JobId>,
     /// When the last roster came, or else when Weir began to listen for one.
     roster_heard: Time,
     /// Who gave the last command, until the jobs have been settled.
@@ -121,6 +130,8 @@ impl From<State> for JobState {
             State::Restarting => Self::Restarting,
             State::Failing => Self::Failing,
             State::Cancelling => Self::Cancelling,
+            State::Stopping | State::Suspending => Self::Stopping,
+            State::Suspended => Self::Suspended,
             State::Finished => Self::Finished,
             State::Cancelled => Self::Cancelled,
             State::Failed => Self::Failed,
@@ -141,6 +152,7 @@ impl WorkerJobs {
             dossiers: BTreeMap::new(),
             changed: BTreeSet::new(),
             loss_trace: None,
+            operating: BTreeSet::new(),
             roster_heard: now,
             asker: None,
         };
@@ -151,11 +163,11 @@ impl WorkerJobs {
         } in stored
         {
             let name = dossier.run.as_str();
-            let current = jobs
-                .config_of(name, &dossier.keys)
-                .and_then(|config| config.worker_settings());
+            let current = settings_under(&jobs.config, &dossier);
             jobs.fleet
                 .adopt(workers::Job::adopt(record, current.unwrap_or(settings))?);
+            jobs.operating
+                .extend(dossier.operations.pending().map(|_| Fleet::job_id(name)));
             jobs.dossiers.insert(Fleet::job_id(name), dossier);
         }
         Ok(jobs)
@@ -164,6 +176,28 @@ impl WorkerJobs {
     pub(super) fn config_of(&self, name: &str, keys: &Keys) -> Result<JobConfig, ConfigError> {
         self.config
             .for_job(&CLUSTER.into(), name, keys, Facts::default())
+    }
+
+    /// Whether each job whose settings are valid would stay so under `config`.
+    pub fn check_config(&self, config: &WeirConfig) -> Result<(), CommandError> {
+        for (id, dossier) in &self.dossiers {
+            if settings_under(&self.config, dossier).is_ok() {
+                settings_under(config, dossier).map_err(|error| {
+                    CommandError::Invalid(format!("it does not suit {id}: {error}"))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn take_on(&mut self, config: Arc<WeirConfig>) {
+        for (id, dossier) in &self.dossiers {
+            if let Ok(settings) = settings_under(&config, dossier) {
+                // It fails only for a job that the fleet lacks, and each dossier has one.
+                let _ = self.fleet.configure(id, settings);
+            }
+        }
+        self.config = config;
     }
 
     pub fn fleet(&self) -> &Fleet {
@@ -262,6 +296,7 @@ impl WorkerJobs {
             }
             self.changed.insert(change.job);
         }
+        self.advance_operations(at);
         let fresh = |id: JobId| {
             let entries = self
                 .dossiers
@@ -285,6 +320,7 @@ impl WorkerJobs {
     ) -> Option<Blocker> {
         match config {
             _ if dossier.mode == Mode::Advised => Some(Blocker::OnlyAdvised),
+            _ if dossier.is_upgrading() => Some(Blocker::Upgrading),
             Err(error) => Some(Blocker::InvalidConfig {
                 error: error.to_string(),
             }),
@@ -348,11 +384,21 @@ impl WorkerJobs {
                 .unwrap_or_default(),
             elastic: false,
             adopted: false,
-            operations: &NO_OPERATIONS,
+            operations: &dossier.operations,
             savepoints: &[],
             adaptive: None,
         })
     }
+}
+
+fn settings_under(config: &WeirConfig, dossier: &Dossier) -> Result<JobSettings, ConfigError> {
+    let config = config.for_job(
+        &CLUSTER.into(),
+        dossier.run.as_str(),
+        &dossier.keys,
+        Facts::default(),
+    );
+    config?.worker_settings()
 }
 
 fn restarts(settings: &JobSettings, level: Option<RestartLevel>) -> Restarts {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::job::Verdict;
 use super::pool::Claims;
 use super::protocol::{Commands, Heartbeat, WorkerKey};
-use super::{CLUSTER, Job, JobSettings, Pool, Refusal, Roster, Spec, State, Why};
+use super::{CLUSTER, Halt, Job, JobSettings, Pool, Refusal, Roster, Spec, State, Why};
 use crate::graph::Parallelism;
 use crate::id::JobId;
 use crate::reason::Reason;
@@ -216,6 +216,10 @@ impl Fleet {
         self.steer(id, |job, _| job.cancel(now))
     }
 
+    pub fn halt(&mut self, id: &JobId, halt: Halt, now: Time) -> Result<(), Refusal> {
+        self.steer(id, |job, _| job.halt(halt, now))
+    }
+
     pub fn configure(&mut self, id: &JobId, settings: JobSettings) -> Result<(), Refusal> {
         self.steer(id, |job, _| {
             job.configure(settings);
@@ -241,7 +245,8 @@ impl Fleet {
 
     /// When to settle next even if no input comes.
     pub fn deadline(&self) -> Option<Time> {
-        self.deadlines.first().map(|(deadline, _)| *deadline)
+        let at_once = (!self.touched.is_empty()).then(Time::default);
+        at_once.or(self.deadlines.first().map(|(deadline, _)| *deadline))
     }
 
     /// Decides what follows from the inputs so far. `jitter` gives numbers uniform in -1..=1.

@@ -17,7 +17,7 @@ mod why;
 
 pub use detector::{Detector, LeaseSettings, Memory, PULSE_INTERVAL, Reply, Route};
 pub use fleet::{Change, Fleet, Step};
-pub use job::{Job, JobSettings, Record, State, TaskState, TaskView};
+pub use job::{Halt, Job, JobSettings, Record, State, TaskState, TaskView};
 pub use meter::{Layout, Meter};
 pub use pool::Pool;
 pub use roster::{LossCause, Member, Roster, RosterVersion, Standing};

@@ -120,6 +120,14 @@ pub enum Why {
     RestartRequested {
         without_state: bool,
     },
+    Stopping {
+        checkpoint: u64,
+    },
+    StopAbandoned,
+    Suspending,
+    Suspended {
+        checkpoint: Option<u64>,
+    },
     CancelRequested,
     Cancelled,
     Finished {
@@ -198,6 +206,7 @@ impl Why {
             Self::Submitted { .. }
                 | Self::Rescaling { .. }
                 | Self::RestartRequested { .. }
+                | Self::Stopping { .. }
                 | Self::CancelRequested
         )
     }
@@ -414,6 +423,17 @@ impl fmt::Display for Why {
                     "restarting all tasks {from} on request, with a fresh restart budget"
                 )
             }
+            Self::Stopping { checkpoint } => {
+                write!(f, "taking checkpoint {checkpoint}, and stopping after it")
+            }
+            Self::StopAbandoned => {
+                f.write_str("its last checkpoint failed, so the job goes on as it was")
+            }
+            Self::Suspending => f.write_str("stopping its tasks"),
+            Self::Suspended {
+                checkpoint: Some(checkpoint),
+            } => write!(f, "stopped, with its state in checkpoint {checkpoint}"),
+            Self::Suspended { checkpoint: None } => f.write_str("stopped, with no state to keep"),
             Self::CancelRequested => f.write_str("stopping all tasks on request"),
             Self::Cancelled => f.write_str("cancelled on request; its checkpoints are kept"),
             Self::Finished { tasks: all } => write!(f, "{} finished", tasks(all)),

@@ -1,4 +1,4 @@
-//! `weir config set`, and `weir config show` for a job.
+//! `weir config set` and `reload`, and `weir config show` for a job.
 
 use anyhow::ensure;
 use weir_proto::v1;
@@ -57,4 +57,21 @@ pub(crate) async fn show(api: &mut Api, job: String) -> anyhow::Result<()> {
             .into_iter()
             .map(|setting| [setting.key, setting.value, setting.source]),
     )
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ReloadArgs {
+    /// Go ahead although the file drops a cluster that has live managed jobs
+    #[arg(long)]
+    force: bool,
+}
+
+pub(crate) async fn reload(api: &mut Api, ReloadArgs { force }: ReloadArgs) -> anyhow::Result<()> {
+    let request = v1::ReloadConfigRequest { force };
+    let response = api.control.reload_config(request).await?.into_inner();
+    output::warn(&response.warnings);
+    match api.format {
+        Format::Json => json::print(&response),
+        Format::Table => output::line("Weir has reloaded its configuration"),
+    }
 }

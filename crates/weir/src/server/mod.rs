@@ -5,6 +5,7 @@ mod listen;
 mod nats_args;
 mod private_nats;
 mod process;
+mod reload;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use weir_chassis::Service;

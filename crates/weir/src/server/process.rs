@@ -12,9 +12,9 @@ use weir_chassis::telemetry::Telemetry;
 use weir_chassis::{Chassis, Service};
 use weir_core::config::WeirConfig;
 
-use super::UpArgs;
 use super::listen::Ports;
 use super::private_nats::PrivateNats;
+use super::{UpArgs, reload};
 use crate::args::Global;
 use crate::data_dir::{self, DataDir};
 use crate::output::{self, Format};
@@ -94,6 +94,10 @@ impl Process<'_> {
         let ports = Ports::new(&self.global.tls, self.args.tls_client_ca.clone())?;
         let bus = Bus::connect(nats, &self.config.namespace).await?;
         bus.prepare().await?;
+        // With no file to read, a hangup ends Weir as it ends any program.
+        if self.args.config.config.is_some() {
+            tokio::spawn(reload::on_hangup(bus.clone())?);
+        }
         let health = Health::new(self.services);
         let data_dir = self.data_dir.path().to_owned();
         let chassis = Chassis {
@@ -114,9 +118,11 @@ impl Process<'_> {
                 Service::FailureDetector => {
                     tasks.spawn(weir_failure_detector::run(chassis, config.leases))
                 }
-                Service::RestartCoordinator => {
-                    tasks.spawn(weir_restart_coordinator::run(chassis, config))
-                }
+                Service::RestartCoordinator => tasks.spawn(weir_restart_coordinator::run(
+                    chassis,
+                    config,
+                    reload::reread(&self.args),
+                )),
                 Service::AutoscalerPlanner => tasks.spawn(weir_autoscaler_planner::run(chassis)),
                 Service::Gateway => {
                     let port = ports.grpc(self.args.grpc.as_deref()).await?;

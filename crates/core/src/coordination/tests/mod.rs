@@ -2,6 +2,7 @@
 
 mod adoption;
 mod commands;
+mod configs;
 mod identity;
 mod invariants;
 mod recovery;

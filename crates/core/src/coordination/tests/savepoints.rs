@@ -77,6 +77,18 @@ fn a_crash_takes_no_second_savepoint_and_loses_none() {
 }
 
 #[test]
+fn a_savepoint_is_asked_for_again_once_a_new_jobmanager_has_the_job() {
+    let mut rig = Rig::new(&[]);
+    let id = rig.submit(version("v1"));
+    let unrecovered = std::mem::take(&mut rig.runs);
+    rig.command(|fleet, at| fleet.savepoint(&id, None, at))
+        .unwrap();
+    rig.runs = unrecovered;
+    rig.poll();
+    assert_eq!(rig.outcome().0, Outcome::Succeeded);
+}
+
+#[test]
 fn a_suspended_job_resumes_from_its_savepoint_at_its_size() {
     let mut rig = suspended();
     rig.crash_weir();

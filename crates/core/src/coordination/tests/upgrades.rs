@@ -265,6 +265,21 @@ fn an_upgrade_from_another_state_still_rolls_back_to_its_savepoint() {
 }
 
 #[test]
+fn a_version_that_stops_checkpointing_is_rolled_back_unless_the_job_is_stateless() {
+    for (stateless, jar) in [("false", "v1"), ("true", "v2")] {
+        let mut rig = Rig::new(&[("weir.stateless", stateless)]);
+        rig.submit(version("v1"));
+        rig.try_submit(version("v2")).unwrap();
+        while rig.runs.len() < 2 {
+            rig.poll();
+        }
+        rig.last_run().checkpoints.interval = None;
+        rig.wait(TIMEOUT + 3 * POLL);
+        assert_eq!(rig.live()[0].0, jar);
+    }
+}
+
+#[test]
 fn a_savepoint_is_never_claimed() {
     let mut rig = Rig::new(&[]);
     rig.submit(version("v1"));

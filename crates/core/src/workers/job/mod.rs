@@ -12,6 +12,7 @@ mod report;
 mod rescale;
 mod schedule;
 mod steer;
+mod suspend;
 mod view;
 
 use std::collections::BTreeMap;
@@ -25,6 +26,7 @@ use self::record::Phase;
 pub use self::record::{Record, State};
 pub(super) use self::report::Verdict;
 use self::schedule::Want;
+pub use self::suspend::Halt;
 pub use self::view::{TaskState, TaskView};
 use super::pool::{Claims, Pool};
 use super::{SpecError, Why, spec};
@@ -167,7 +169,8 @@ impl Job {
         for worker in self.phases().filter_map(Phase::worker) {
             *claims.used.entry(worker).or_default() += 1;
         }
-        if self.record.state.is_live() {
+        let pausing = matches!(self.record.state, State::Suspending | State::Suspended);
+        if self.record.state.is_live() || (pausing && self.record.keeps_slots) {
             let stopped = self
                 .phases()
                 .filter(|phase| *phase == Phase::Stopped)
@@ -190,6 +193,10 @@ impl Job {
         }
         match self.record.state {
             State::Cancelling => self.enter(State::Cancelled, Why::Cancelled, now),
+            State::Suspending => {
+                let checkpoint = self.restore_point();
+                self.enter(State::Suspended, Why::Suspended { checkpoint }, now);
+            }
             // It keeps the reason for which it was failing.
             State::Failing => {
                 (self.record.state, self.record.since) = (State::Failed, now);

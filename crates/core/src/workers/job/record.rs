@@ -29,6 +29,11 @@ pub enum State {
     /// Its tasks are being stopped, and then it has failed.
     Failing,
     Cancelling,
+    /// It takes a last checkpoint, and is then suspended.
+    Stopping,
+    /// Its tasks are being stopped, and then it is suspended.
+    Suspending,
+    Suspended,
     Finished,
     Cancelled,
     Failed,
@@ -37,12 +42,15 @@ pub enum State {
 impl State {
     /// No task runs, and none will unless a person asks.
     pub fn has_ended(self) -> bool {
-        matches!(self, Self::Finished | Self::Cancelled | Self::Failed)
+        matches!(
+            self,
+            Self::Suspended | Self::Finished | Self::Cancelled | Self::Failed
+        )
     }
 
     /// The job is meant to run.
     pub fn is_live(self) -> bool {
-        !self.has_ended() && !matches!(self, Self::Failing | Self::Cancelling)
+        !self.has_ended() && !matches!(self, Self::Failing | Self::Cancelling | Self::Suspending)
     }
 }
 
@@ -141,6 +149,9 @@ pub(super) struct Rescale {
     /// The checkpoint to wait for before any task is stopped, or 0.
     pub(super) checkpoint: u64,
     pub(super) stopping: bool,
+    /// Every task stops after the checkpoint, and stays stopped.
+    #[serde(default)]
+    pub(super) suspends: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,6 +174,9 @@ pub struct Record {
     pub(super) budget: Budget,
     pub(super) incident: Option<Incident>,
     pub(super) rescale: Option<Rescale>,
+    /// While it is suspended, its slots are kept for the version that follows.
+    #[serde(default)]
+    pub(super) keeps_slots: bool,
     /// The roster that the latest placement went by.
     pub(super) placed_by: RosterVersion,
 }

@@ -53,6 +53,7 @@ impl Job {
             to: size,
             checkpoint: checkpoint.unwrap_or(0),
             stopping: false,
+            suspends: false,
         });
         self.enter(
             State::Rescaling,
@@ -87,6 +88,9 @@ impl Job {
     }
 
     fn resized_tasks(&self, rescale: &Rescale) -> Vec<Task> {
+        if rescale.suspends {
+            return self.tasks().collect();
+        }
         let topology = self.regions.topology();
         let resized = differing(&rescale.to, &self.record.size).into_keys();
         let resized = resized.filter_map(|id| topology.vertex(id.as_str()));
@@ -137,6 +141,9 @@ impl Job {
         if !self.regions_awaited_by_rescale().is_empty() {
             return;
         }
+        if rescale.suspends {
+            return self.wind_down(State::Suspending, Why::Suspending, now);
+        }
         if self.phases().any(Phase::is_active) && self.growth() > pool.free_slots() {
             return self.abandon_rescale(Setback::SlotsGone);
         }
@@ -150,8 +157,10 @@ impl Job {
     }
 
     pub(super) fn abandon_rescale(&mut self, because: Setback) {
-        self.record.rescale = None;
-        self.say(Why::RescaleAbandoned { because });
+        match self.record.rescale.take() {
+            Some(Rescale { suspends: true, .. }) => self.say(Why::StopAbandoned),
+            _ => self.say(Why::RescaleAbandoned { because }),
+        }
     }
 
     /// Takes on the new size, now that every task of the vertices that change has stopped.

@@ -2,6 +2,7 @@
 
 use super::record::{Phase, Record, TaskRecord, VertexRecord, state_limit};
 use super::{Job, JobSettings, State};
+use crate::graph::Parallelism;
 use crate::reason::Reason;
 use crate::restart::Budget;
 use crate::time::Time;
@@ -21,6 +22,17 @@ impl Job {
         // The same job keeps the size that it was given; a changed one takes that of its file.
         let same = earlier.filter(|earlier| earlier.record.spec == spec);
         let size = same.map_or_else(|| spec.parallelism(), |same| same.record.size.clone());
+        Self::start(name, (spec, size), settings, earlier, without_state, now)
+    }
+
+    pub(super) fn start(
+        name: &str,
+        (spec, size): (Spec, Parallelism),
+        settings: JobSettings,
+        earlier: Option<&Self>,
+        without_state: bool,
+        now: Time,
+    ) -> Result<Self, Refusal> {
         let tasks: u32 = size.values().sum();
         // Workers remember attempts and checkpoints, so neither may start again from 1.
         let attempt = earlier.map_or(0, |earlier| {
@@ -50,6 +62,7 @@ impl Job {
             budget: Budget::default(),
             incident: None,
             rescale: None,
+            keeps_slots: false,
             placed_by: RosterVersion::default(),
         };
         let mut job = Self::adopt(record, settings)?;
@@ -108,7 +121,9 @@ impl Job {
 
     pub(in crate::workers) fn cancel(&mut self, now: Time) -> Result<(), Refusal> {
         if !matches!(self.record.state, State::Cancelling | State::Cancelled) {
-            self.check_live()?;
+            if !matches!(self.record.state, State::Suspending | State::Suspended) {
+                self.check_live()?;
+            }
             self.wind_down(State::Cancelling, Why::CancelRequested, now);
         }
         Ok(())
