@@ -8,6 +8,7 @@ FLINK_VERSIONS := 2.3.0 1.20.5 1.18.1
 SHELL_FILES := .ci/run deploy/debian/postinst deploy/debian/prerm scripts/common.sh $(shell grep -l '^\#!.*bash' scripts/*)
 PYTHON_FILES := $(shell git ls-files '*.py' 2>/dev/null)
 
+.PHONY: chaos chaos-unfenced bench-takeover
 .PHONY: dist check-deploy build run run-workers bench-failover test lint test-tools
 
 build:
@@ -26,6 +27,19 @@ bench-failover:
 	cargo build --release --workspace --locked
 	target/release/bench-failover $(PARTS)
 
+# A debug build, since a release build has no way to take fencing out.
+FAULTS ?= 1000
+SEED ?= 1
+chaos: build
+	target/debug/chaos $(FAULTS) $(SEED)
+
+# Succeeds if the checker finds a violation.
+chaos-unfenced: build
+	target/debug/chaos $(FAULTS) $(SEED) unfenced
+
+bench-takeover: build
+	target/debug/chaos takeover
+
 test: test-tools
 	cargo test --workspace --locked
 
@@ -40,7 +54,7 @@ check-deploy:
 
 test-tools:
 	@for version in $(FLINK_VERSIONS); do scripts/get flink $$version >/dev/null || exit; done
-	@for tool in example-jar kafka kafka-example-jar nats-server grpcurl python jaeger prometheus promtool; do scripts/get $$tool >/dev/null || exit; done
+	@for tool in example-jar kafka kafka-example-jar nats-server nats-server-current grpcurl python jaeger prometheus promtool; do scripts/get $$tool >/dev/null || exit; done
 
 lint:
 	cargo fmt --all --check

@@ -1,6 +1,8 @@
 //! Tests of the weir binary against real NATS and real Flink.
 
 pub mod certificates;
+pub mod chaos;
+pub mod deployment;
 pub mod example;
 pub mod flink;
 pub mod kafka;

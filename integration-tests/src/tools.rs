@@ -34,6 +34,10 @@ pub fn kafka_example_jar() -> PathBuf {
     get(&["kafka-example-jar"])
 }
 
+pub fn current_nats_server() -> PathBuf {
+    get(&["nats-server-current"])
+}
+
 pub fn nats_server() -> PathBuf {
     get(&["nats-server"])
 }

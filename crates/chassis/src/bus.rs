@@ -7,14 +7,16 @@ use async_nats::jetstream;
 use async_nats::jetstream::consumer::{DeliverPolicy, pull};
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, StorageType};
+use bytes::Bytes;
 use futures::StreamExt;
 
 pub use crate::nats::Nats;
 use crate::subject::Subjects;
-use crate::{lease, nats};
+use crate::{fault, metrics, nats};
 
 const EVENTS_MAX_AGE: Duration = Duration::from_hours(7 * 24);
 const EVENTS_MAX_BYTES: i64 = 256 << 20;
+const REJECTED_MAX_BYTES: i64 = 16 << 20;
 /// How long a stream may stay silent while it is read to its end.
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// Publishes whose acknowledgements are awaited together.
@@ -29,10 +31,18 @@ pub(crate) enum Stream {
     /// The last record of each job, for each service.
     Records,
     Leases,
+    /// Messages that could not be read, for a person to look at.
+    Rejected,
 }
 
 impl Stream {
-    const ALL: [Self; 4] = [Self::Events, Self::Jobs, Self::Records, Self::Leases];
+    const ALL: [Self; 5] = [
+        Self::Events,
+        Self::Jobs,
+        Self::Records,
+        Self::Leases,
+        Self::Rejected,
+    ];
 
     fn kind(self) -> &'static str {
         match self {
@@ -40,6 +50,7 @@ impl Stream {
             Self::Jobs => "jobs",
             Self::Records => "records",
             Self::Leases => "leases",
+            Self::Rejected => "rejected",
         }
     }
 }
@@ -68,21 +79,51 @@ impl Bus {
         self.client.connection_state() == async_nats::connection::State::Connected
     }
 
-    /// Creates the streams that are missing.
+    /// Creates the streams that are missing, and gives more replicas to those that have too few.
     pub async fn prepare(&self) -> anyhow::Result<()> {
-        for stream in Stream::ALL {
-            let config = self.config_of(stream);
-            self.jetstream
-                .get_or_create_stream(config)
-                .await
-                .with_context(|| {
-                    format!(
-                        "cannot create the {} stream; is JetStream on (nats-server -js)?",
-                        stream.kind()
-                    )
-                })?;
+        let prepare = async |stream: Stream| {
+            let found = self
+                .jetstream
+                .get_or_create_stream(self.config_of(stream))
+                .await;
+            let found = found.with_context(|| {
+                let needs = match self.replicas {
+                    1 => "is JetStream on (nats-server -js)".to_owned(),
+                    replicas => format!("are {replicas} nodes with JetStream up"),
+                };
+                format!("cannot create the {} stream; {needs}?", stream.kind())
+            })?;
+            self.replicate(&found).await
+        };
+        futures::future::try_join_all(Stream::ALL.map(prepare)).await?;
+        Ok(())
+    }
+
+    /// It never lowers the number, which an operator may have raised.
+    pub(crate) async fn replicate(&self, stream: &stream::Stream) -> anyhow::Result<()> {
+        let mut config = stream.cached_info().config.clone();
+        let replicas = config.num_replicas.max(self.replicas);
+        nats::check_replicas(replicas, &self.client.server_info())?;
+        if std::mem::replace(&mut config.num_replicas, replicas) < replicas {
+            let updated = self.jetstream.update_stream(&config).await;
+            updated.with_context(|| format!("cannot give {} {replicas} replicas", config.name))?;
         }
         Ok(())
+    }
+
+    /// Counts a stored message that cannot be read, and keeps a copy of it.
+    pub(crate) async fn set_aside(
+        &self,
+        subject: &str,
+        payload: Bytes,
+        why: &(dyn std::fmt::Display + Sync),
+    ) -> anyhow::Result<()> {
+        metrics::UNDECODABLE.add(1, &[]);
+        let stream = self.subjects.stream(Stream::Rejected.kind());
+        tracing::error!(subject, %why, stream, "set a message aside");
+        let copy = PublishMessage::build().payload(payload);
+        let subject = self.subjects.under(Stream::Rejected.kind(), subject);
+        self.store_all(vec![(subject, copy)]).await.map(drop)
     }
 
     fn config_of(&self, stream: Stream) -> stream::Config {
@@ -103,11 +144,20 @@ impl Bus {
                 ..named
             },
             // A server that restarts may have lost acknowledged writes. Losing the leases with
-            // them makes every service compare NATS with its own store again.
+            // them makes every service compare NATS with its own store again. Replicas cover for
+            // each other's loss, and need a disk to do so safely.
             Stream::Leases => stream::Config {
                 max_messages_per_subject: 1,
-                max_age: lease::TERM,
-                storage: StorageType::Memory,
+                storage: if self.replicas == 1 {
+                    StorageType::Memory
+                } else {
+                    StorageType::File
+                },
+                ..named
+            },
+            Stream::Rejected => stream::Config {
+                max_age: EVENTS_MAX_AGE,
+                max_bytes: REJECTED_MAX_BYTES,
                 ..named
             },
         }
@@ -123,7 +173,16 @@ impl Bus {
 
     /// The newest message on the subjects that match `filter`.
     pub(crate) async fn last(
-        stream: &stream::Stream,
+        &self,
+        stream: Stream,
+        filter: &str,
+    ) -> anyhow::Result<Option<StreamMessage>> {
+        let name = self.subjects.stream(stream.kind());
+        Self::last_in(&self.jetstream.get_stream_no_info(name).await?, filter).await
+    }
+
+    async fn last_in<Info>(
+        stream: &stream::Stream<Info>,
         filter: &str,
     ) -> anyhow::Result<Option<StreamMessage>> {
         match stream.get_last_raw_message_by_subject(filter).await {
@@ -158,7 +217,7 @@ impl Bus {
         filter: String,
         from: DeliverPolicy,
     ) -> anyhow::Result<Reader> {
-        let end = Self::last(stream, &filter)
+        let end = Self::last_in(stream, &filter)
             .await?
             .map(|message| message.sequence);
         let config = pull::OrderedConfig {
@@ -167,7 +226,11 @@ impl Bus {
             ..Default::default()
         };
         let consumer = stream.create_consumer(config).await?;
-        let end = end.filter(|_| consumer.cached_info().num_pending > 0);
+        // The consumer may sit on a replica that lags, so only the leader's word ends the reading.
+        let end = end.filter(|&end| match from {
+            DeliverPolicy::ByStartSequence { start_sequence } => end >= start_sequence,
+            _ => true,
+        });
         Ok(Reader {
             messages: consumer.messages().await?,
             end,
@@ -196,7 +259,7 @@ impl Reader {
         let stored = tokio::time::timeout(READ_TIMEOUT, self.next())
             .await
             .context("NATS stopped delivering")??;
-        if stored.sequence >= end || stored.pending == 0 {
+        if stored.sequence >= end {
             self.end = None;
         }
         Ok(Some(stored))
@@ -222,6 +285,18 @@ impl Reader {
 /// Decodes a message, or says in the log that it was skipped: one bad message must not stop the rest.
 pub(crate) fn decode<M: prost::Message + Default>(message: &async_nats::Message) -> Option<M> {
     M::decode(message.payload.clone())
-        .inspect_err(|error| tracing::warn!(subject = message.subject.as_str(), %error, "skipped an undecodable message"))
+        .inspect_err(|error| {
+            metrics::UNDECODABLE.add(1, &[]);
+            tracing::warn!(subject = message.subject.as_str(), %error, "skipped an undecodable message");
+        })
         .ok()
+}
+
+/// A message that NATS refuses unless the last one on its subject is at `sequence`; 0 for none.
+pub(crate) fn expecting(sequence: u64) -> PublishMessage {
+    if fault::is_fenced() {
+        PublishMessage::build().expected_last_subject_sequence(sequence)
+    } else {
+        PublishMessage::build()
+    }
 }

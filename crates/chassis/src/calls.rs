@@ -1,9 +1,10 @@
 //! API calls, relayed by the gateway to the service that can answer them.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use async_nats::{Request, RequestErrorKind};
+use bytes::Bytes;
 use futures::StreamExt;
 use prost::Message;
 use tonic::{Code, Status};
@@ -13,6 +14,9 @@ use crate::Service;
 use crate::bus::{Bus, decode};
 use crate::trace::{self, Traced};
 
+/// How long a call waits for a standby coordinator to take over.
+const TAKEOVER: Duration = Duration::from_secs(5);
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(50);
 const ASKED_BY: &str = "Weir-Asked-By";
 
 tokio::task_local! {
@@ -42,12 +46,31 @@ impl Bus {
         if let Ok(asker) = ASKER.try_with(String::clone) {
             headers.insert(ASKED_BY, asker);
         }
-        let request = Request::new()
-            .payload(request.encode_to_vec().into())
-            .headers(headers)
-            .timeout(Some(timeout));
-        let reply = self.client.send_request(self.subjects.call(service), request).await.map_err(|error| match error.kind() {
-            RequestErrorKind::NoResponders => Status::unavailable(format!("the {service} is not running")),
+        let (payload, start) = (Bytes::from(request.encode_to_vec()), Instant::now());
+        let reply = loop {
+            let request = Request::new()
+                .payload(payload.clone())
+                .headers(headers.clone());
+            let subject = self.subjects.call(service);
+            match self
+                .client
+                .send_request(subject, request.timeout(Some(timeout)))
+                .await
+            {
+                // Nobody has heard it, so it is safe to send again.
+                Err(error) if error.kind() == RequestErrorKind::NoResponders => {}
+                reply => break reply,
+            }
+            if service != Service::RestartCoordinator || start.elapsed() > TAKEOVER {
+                let trouble = self.trouble_of(service).await;
+                let why = trouble.map(|why| format!(": {why}")).unwrap_or_default();
+                return Err(Status::unavailable(format!(
+                    "the {service} is not running{why}"
+                )));
+            }
+            tokio::time::sleep(ASK_AGAIN_AFTER).await;
+        };
+        let reply = reply.map_err(|error| match error.kind() {
             RequestErrorKind::TimedOut => Status::deadline_exceeded(format!(
                 "the {service} did not answer in time; a change that was asked for may still be made"
             )),

@@ -81,6 +81,7 @@ impl Bus {
         let stream_created_nanos =
             i64::try_from(stream.cached_info().created.unix_timestamp_nanos())?;
         Ok(Verdicts {
+            bus: self.clone(),
             messages,
             stream_created_nanos,
         })
@@ -109,16 +110,19 @@ impl Bus {
 }
 
 pub struct Verdicts {
+    bus: Bus,
     messages: pull::Stream,
     stream_created_nanos: i64,
 }
 
 /// A verdict that is delivered again until it is acknowledged.
 pub struct Delivery {
-    /// Absent if it could not be decoded.
+    /// Absent if it could not be decoded. It is then set aside as it is acknowledged.
     pub event: Option<Traced<v1::Event>>,
     pub position: Position,
     message: async_nats::jetstream::Message,
+    damage: Option<prost::DecodeError>,
+    bus: Bus,
 }
 
 impl Verdicts {
@@ -133,8 +137,13 @@ impl Verdicts {
             .info()
             .map_err(anyhow::Error::from_boxed)?
             .stream_sequence;
+        let event = v1::Event::decode(message.payload.clone());
         Ok(Delivery {
-            event: decode(&message).map(|event| Traced::from_message(event, &message)),
+            damage: event.as_ref().err().cloned(),
+            bus: self.bus.clone(),
+            event: event
+                .ok()
+                .map(|event| Traced::from_message(event, &message)),
             position: Position {
                 stream_created_nanos: self.stream_created_nanos,
                 sequence,
@@ -145,7 +154,16 @@ impl Verdicts {
 }
 
 impl Delivery {
+    /// Keeps a verdict that makes no sense for a person to look at.
+    pub async fn set_aside(&self, why: &(dyn std::fmt::Display + Sync)) -> anyhow::Result<()> {
+        let (subject, payload) = (&self.message.subject, self.message.payload.clone());
+        self.bus.set_aside(subject, payload, why).await
+    }
+
     pub async fn acknowledge(self) -> anyhow::Result<()> {
+        if let Some(damage) = &self.damage {
+            self.set_aside(damage).await?;
+        }
         self.message.ack().await.map_err(anyhow::Error::from_boxed)
     }
 }

@@ -20,6 +20,8 @@ pub(crate) enum Standing {
     /// Another instance holds the lease.
     Waiting,
     Serving,
+    /// It decides nothing until its disk takes writes again.
+    DiskFailing,
 }
 
 #[derive(Clone)]
@@ -89,10 +91,11 @@ async fn readiness(State(health): State<Health>) -> (StatusCode, String) {
     let services = health.0.borrow();
     let ready = services
         .values()
-        .all(|standing| *standing != Standing::Starting);
-    let lines = services
-        .iter()
-        .map(|(service, standing)| format!("{service}: {standing:?}\n").to_lowercase());
+        .all(|standing| matches!(standing, Standing::Waiting | Standing::Serving));
+    let lines = services.iter().map(|(service, standing)| match standing {
+        Standing::DiskFailing => format!("{service}: its disk is full or failing\n"),
+        _ => format!("{service}: {standing:?}\n").to_lowercase(),
+    });
     (
         if ready {
             StatusCode::OK

@@ -54,7 +54,11 @@ impl Bus {
     pub async fn jars(&self) -> anyhow::Result<Jars> {
         let bucket = self.subjects.stream("jars");
         let store = match self.jetstream.get_object_store(&bucket).await {
-            Ok(store) => store,
+            Ok(store) => {
+                let stream = self.jetstream.get_stream(format!("OBJ_{bucket}")).await?;
+                self.replicate(&stream).await?;
+                store
+            }
             Err(_) => {
                 self.jetstream
                     .create_object_store(object_store::Config {
@@ -106,6 +110,15 @@ impl Jars {
             "the jar {sha256} is damaged in NATS"
         );
         Ok(spooled.file)
+    }
+
+    /// Each jar's SHA-256 and size.
+    pub(crate) async fn list(&self) -> anyhow::Result<Vec<(String, u64)>> {
+        let jars = self.0.list().await?;
+        Ok(jars
+            .map_ok(|jar| (jar.name, jar.size as u64))
+            .try_collect()
+            .await?)
     }
 
     /// Deletes the jars stored before `before` that are not in `keep`.

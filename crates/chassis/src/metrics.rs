@@ -36,6 +36,13 @@ pub static INTERRUPTIONS: Counter = Counter::new(|meter| {
         "Times that a service started again from what it had committed",
     )
 });
+pub static UNDECODABLE: Counter = Counter::new(|meter| {
+    counter(
+        meter,
+        "weir_undecodable_messages",
+        "Messages on NATS that could not be read, and were passed over",
+    )
+});
 pub static POLLS: Timer = Timer::new(|meter| {
     timer(
         meter,

@@ -8,28 +8,49 @@ use prost::Message;
 use weir_core::id::{ClusterId, FlinkJobId, JobId};
 use weir_proto::v1;
 
-use crate::bus::{Bus, Reader, Stored, Stream, decode};
+use crate::bus::{Bus, Reader, Stored, Stream, decode, expecting};
 
-impl Bus {
-    pub async fn announce(&self, updates: Vec<v1::JobUpdate>) -> anyhow::Result<()> {
-        let addressed = updates.into_iter().map(|update| {
-            let subject = self.subjects.job(Some(&update.id.as_str().into()));
-            (
-                subject,
-                PublishMessage::build().payload(update.encode_to_vec().into()),
-            )
-        });
-        self.store_all(addressed.collect()).await.map(drop)
+/// The coordinator's side. Its writes are fenced like its records, so that one which a deposed
+/// owner sent long ago cannot arrive and stand as a job's last state.
+pub struct Announcer {
+    bus: Bus,
+    /// Where this owner's last announcement is, by subject.
+    sequences: HashMap<String, u64>,
+}
+
+impl Announcer {
+    pub fn new(bus: &Bus) -> Self {
+        Self {
+            bus: bus.clone(),
+            sequences: HashMap::new(),
+        }
+    }
+
+    pub async fn announce(&mut self, updates: Vec<v1::JobUpdate>) -> anyhow::Result<()> {
+        let (mut subjects, mut writes) = (Vec::new(), Vec::new());
+        for update in updates {
+            let subject = self.bus.subjects.job(Some(&update.id.as_str().into()));
+            let last = self.sequences.remove(&subject);
+            let write = last.map_or_else(PublishMessage::build, expecting);
+            subjects.push(update.job.is_some().then(|| subject.clone()));
+            writes.push((subject, write.payload(update.encode_to_vec().into())));
+        }
+        let sequences = self.bus.store_all(writes).await?;
+        let written = subjects.into_iter().zip(sequences);
+        self.sequences
+            .extend(written.filter_map(|(subject, sequence)| Some((subject?, sequence))));
+        Ok(())
     }
 
     /// Announces every job, and drops what is left of those that have been forgotten.
-    pub async fn announce_all(&self, updates: Vec<v1::JobUpdate>) -> anyhow::Result<()> {
-        let stream = self.stream(Stream::Jobs).await?;
+    pub async fn announce_all(&mut self, updates: Vec<v1::JobUpdate>) -> anyhow::Result<()> {
+        let stream = self.bus.stream(Stream::Jobs).await?;
         let before = stream.cached_info().state.last_sequence;
         self.announce(updates).await?;
         if before > 0 {
             stream.purge().sequence(before + 1).await?;
         }
+        self.sequences.retain(|_, sequence| *sequence > before);
         Ok(())
     }
 }

@@ -9,8 +9,6 @@ use crate::Service;
 #[derive(Clone, Debug)]
 pub(crate) struct Subjects {
     namespace: String,
-    /// Follows a service's name in the subjects of records that it keeps apart from its jobs'.
-    pub(crate) records_suffix: &'static str,
 }
 
 /// Names are users' text, and may hold dots, spaces and wildcards; a digest holds none of them.
@@ -19,7 +17,7 @@ pub(crate) fn token(text: &str) -> String {
 }
 
 /// `cluster.job`, or a wildcard for all jobs.
-fn job_tokens(job: Option<&JobId>) -> String {
+pub(crate) fn job_tokens(job: Option<&JobId>) -> String {
     match job {
         Some(job) => format!("{}.{}", token(job.cluster().as_str()), token(job.as_str())),
         None => "*.*".to_owned(),
@@ -30,7 +28,6 @@ impl Subjects {
     pub(crate) fn new(namespace: &str) -> Self {
         Self {
             namespace: namespace.to_owned(),
-            records_suffix: "",
         }
     }
 
@@ -58,11 +55,8 @@ impl Subjects {
         self.under("jobs", &job_tokens(job))
     }
 
-    pub(crate) fn record(&self, service: Service, job: Option<&JobId>) -> String {
-        self.under(
-            "records",
-            &format!("{service}{}.{}", self.records_suffix, job_tokens(job)),
-        )
+    pub(crate) fn record(&self, book: &str, job: Option<&JobId>) -> String {
+        self.under("records", &format!("{book}.{}", job_tokens(job)))
     }
 
     pub(crate) fn lease(&self, service: Service) -> String {

@@ -81,13 +81,6 @@ fn checked<Wire: Message + Default, T: TryFrom<Wire, Error = Invalid>>(
 }
 
 impl Bus {
-    /// The same bus, on which a ledger keeps its records apart from those of the service's jobs.
-    pub fn for_worker_records(&self) -> Self {
-        let mut bus = self.clone();
-        bus.subjects.records_suffix = "-workers";
-        bus
-    }
-
     pub async fn signal(&self, signal: &v1::WorkerSignal, parent: Option<&str>) {
         self.send_once("signals", signal, parent).await;
     }

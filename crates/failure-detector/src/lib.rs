@@ -5,7 +5,6 @@ mod workers;
 use std::collections::HashSet;
 
 use weir_chassis::judge::Judge;
-use weir_chassis::store::Store;
 use weir_chassis::{Chassis, Service, clock};
 use weir_core::detection::{Verdict, Watch};
 use weir_core::id::{FlinkJobId, JobId};
@@ -18,7 +17,7 @@ const SERVICE: Service = Service::FailureDetector;
 
 pub async fn run(chassis: Chassis, leases: LeaseSettings) -> anyhow::Result<()> {
     let store = chassis.open_store(SERVICE)?;
-    let worker_store = Store::open(&chassis.folder(SERVICE).join(CLUSTER))?;
+    let worker_store = chassis.open_second_store(SERVICE, CLUSTER)?;
     let judge_flink = || async {
         let mut judge = Judge::open(&chassis.bus, &store, SERVICE).await?;
         chassis.health.serving(SERVICE);

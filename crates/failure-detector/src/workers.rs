@@ -44,8 +44,7 @@ impl Warden {
         store: &Store,
         settings: LeaseSettings,
     ) -> anyhow::Result<Self> {
-        let (ledger, mut records) =
-            Ledger::adopt::<Memory>(&bus.for_worker_records(), store, SERVICE).await?;
+        let (ledger, mut records) = Ledger::adopt::<Memory>(bus, store, SERVICE).await?;
         let memory = records.remove(CLUSTER).unwrap_or_default();
         let started = (clock::now(), Instant::now());
         let mut warden = Self {

@@ -1,6 +1,7 @@
 //! Serves the gRPC control API and relays it over NATS. It keeps no state of its own.
 
 mod access;
+mod backup;
 mod control;
 mod upload;
 mod workers;
@@ -14,10 +15,12 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 use weir_chassis::bus::Bus;
 use weir_chassis::{Chassis, Service, clock};
+use weir_proto::v1::backup_service_server::BackupServiceServer;
 use weir_proto::v1::control_service_server::ControlServiceServer;
 use weir_transport::Listener;
 
 pub use crate::access::{Access, Asker};
+use crate::backup::Backups;
 use crate::control::Control;
 
 const SERVICE: Service = Service::Gateway;
@@ -44,6 +47,10 @@ pub async fn run(chassis: Chassis, listener: Listener, access: Access) -> anyhow
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
         .add_service(workers)
+        .add_service(BackupServiceServer::new(Backups {
+            bus: chassis.bus.clone(),
+            spool: chassis.folder(SERVICE),
+        }))
         .add_service(ControlServiceServer::new(control));
     let api = access.guard_grpc(routes);
     let server = Server::builder()

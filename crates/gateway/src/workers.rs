@@ -16,7 +16,7 @@ use weir_proto::v1::worker_service_server::{WorkerService, WorkerServiceServer};
 use weir_proto::v1::worker_signal::Body;
 use weir_proto::v1::{self, AttachRequest, AttachResponse};
 
-use crate::SERVICE;
+use crate::{Asker, SERVICE};
 
 /// With its envelope, a message of this size fits into one of NATS.
 const MOST_MESSAGE_BYTES: usize = 1_000_000;
@@ -70,7 +70,9 @@ impl WorkerService for Workers {
         request: Request<Streaming<AttachRequest>>,
     ) -> Result<Response<Self::AttachStream>, Status> {
         let (responses, stream) = mpsc::channel(MOST_WAITING);
+        let asker = request.extensions().get::<Asker>().cloned();
         let mut relay = Relay {
+            asker: asker.ok_or_else(|| Status::unauthenticated("the call has no token"))?,
             bus: self.bus.clone(),
             gateway: self.gateway,
             stream: self.streams.fetch_add(1, Ordering::Relaxed),
@@ -91,6 +93,7 @@ impl WorkerService for Workers {
 }
 
 struct Relay {
+    asker: Asker,
     bus: Bus,
     gateway: u64,
     stream: u64,
@@ -150,6 +153,13 @@ impl Relay {
                 return Err(Status::invalid_argument(
                     "one stream serves one incarnation of one worker",
                 ));
+            }
+            None if !self.asker.grant().speaks_for(&worker.name) => {
+                return Err(Status::permission_denied(format!(
+                    "the token `{}` is not for a worker called `{}`",
+                    self.asker.grant().name(),
+                    worker.name
+                )));
             }
             None => {
                 let told = self.bus.told_to(&worker).await.map_err(unavailable)?;

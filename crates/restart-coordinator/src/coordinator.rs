@@ -9,8 +9,10 @@ use tracing::Span;
 use weir_chassis::bus::Bus;
 use weir_chassis::calls::Caller;
 use weir_chassis::events::{self, Delivery};
+use weir_chassis::fault;
 use weir_chassis::health::Health;
 use weir_chassis::ledger::{Commit, Ledger};
+use weir_chassis::mirror::Announcer;
 use weir_chassis::store::Store;
 use weir_chassis::trace::{self, Traced};
 use weir_chassis::{clock, metrics};
@@ -33,6 +35,7 @@ pub(crate) struct Coordinator {
     fleet: Fleet,
     workers: Workers,
     ledger: Ledger,
+    announcer: Announcer,
     executor: Executor,
     settings: Settings,
     tasks: JoinSet<Finished>,
@@ -98,6 +101,7 @@ impl Coordinator {
             fleet,
             workers,
             ledger,
+            announcer: Announcer::new(bus),
             executor: executor.clone(),
             settings,
             tasks: JoinSet::new(),
@@ -173,7 +177,13 @@ impl Coordinator {
             metrics::COMMITS.since(start, &[]);
         }
         self.workers.send(step, self.ledger.epoch()).await;
-        self.bus.announce(updates).await?;
+        if any {
+            fault::after("commanding");
+        }
+        self.announcer.announce(updates).await?;
+        if any {
+            fault::after("announcing");
+        }
         for (id, entry) in news {
             trace::made(SERVICE, &id, &entry.reason, entry.trace.as_deref());
             if entry.trace.is_some() {
@@ -184,6 +194,7 @@ impl Coordinator {
             let executor = self.executor.clone();
             self.tasks.spawn(async move {
                 let answer = executor.execute(&order).await;
+                fault::after("calling");
                 Finished::Call {
                     job: order.job,
                     ticket: order.ticket,
@@ -224,9 +235,7 @@ impl Coordinator {
                         self.workers.jobs.propose(&job, &proposal, &at)
                     }
                     Ok(Judgement::Rescale(proposal)) => self.fleet.propose(&job, &proposal, &at),
-                    Err(error) => {
-                        tracing::warn!(job = job.as_str(), %error, "skipped an invalid verdict")
-                    }
+                    Err(error) => delivery.set_aside(&error).await?,
                 }
                 self.commit_then_act().await?;
             }
@@ -317,7 +326,7 @@ impl Coordinator {
     }
 
     async fn announce_all(&mut self) -> anyhow::Result<()> {
-        self.bus
+        self.announcer
             .announce_all(
                 self.fleet
                     .jobs_after("")

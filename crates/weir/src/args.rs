@@ -78,6 +78,10 @@ pub(crate) enum Command {
     Resume(operations::ResumeArgs),
     /// Stop a job, and keep its checkpoint
     Cancel(steer::CancelArgs),
+    /// Write every job's state and jar to a file, while Weir runs
+    Backup(client::backup::BackupArgs),
+    /// Put back from a backup what Weir has lost
+    Restore(client::backup::RestoreArgs),
     /// Make, list and revoke tokens with roles
     #[command(subcommand)]
     Token(crate::tokens::Command),

@@ -34,6 +34,12 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Up(args) => server::up(args, global),
         Command::Serve(args) => server::serve(args, global),
         Command::Worker(args) => worker::run(args, global),
+        Command::Backup(args) => {
+            with_api(global, async |api| client::backup::backup(api, args).await)
+        }
+        Command::Restore(args) => {
+            with_api(global, async |api| client::backup::restore(api, args).await)
+        }
         Command::Token(command) => tokens::run(command, global),
         Command::Supervise(helper) => helper.run(),
         Command::Submit(args) => submit::run(args, global),

@@ -2,6 +2,7 @@
 //!
 //! - `probe` runs until it is stopped, `probe stateful` also answers checkpoints, and
 //!   `probe batch` reads its blocking inputs, writes its output and finishes.
+//! - `probe load` reports its share of the load in the file `load`.
 //! - USR1 makes it fail.
 //! - While the file `hold-stop`, `hold-checkpoint` or `hold-VERTEX` exists, it does not stop,
 //!   answer or read.
@@ -36,6 +37,7 @@ async fn main() -> Result<()> {
     let work = async {
         match env::args().nth(1).as_deref() {
             Some("batch") => batch(&task).await,
+            Some("load") => bear_load(&task).await,
             Some("stateful") => answer_checkpoints(&task).await,
             _ => std::future::pending().await,
         }
@@ -73,6 +75,29 @@ async fn answer_checkpoints(task: &Task) -> Result<()> {
             task.checkpoint(request.checkpoint, token)?;
         }
         tokio::time::sleep(PAUSE).await;
+    }
+}
+
+async fn bear_load(task: &Task) -> Result<()> {
+    let (mut load, mut busy_ms, mut idle_ms) = (0.7, 0.0, 0.0);
+    loop {
+        let start = std::time::Instant::now();
+        tokio::time::sleep(4 * PAUSE).await;
+        let written = fs::read_to_string(probe::LOAD).unwrap_or_default();
+        load = written.parse().unwrap_or(load);
+        let busy = f64::min(load / f64::from(task.parallelism), 1.0);
+        let elapsed_ms = start.elapsed().as_secs_f64() * 1e3;
+        busy_ms += busy * elapsed_ms;
+        idle_ms += (1.0 - busy) * elapsed_ms;
+        // A record takes a millisecond.
+        let records = busy_ms as u64;
+        task.report(&Report {
+            records_in: Some(records),
+            records_out: Some(records),
+            busy_ms: Some(busy_ms),
+            idle_ms: Some(idle_ms),
+            ..Report::default()
+        })?;
     }
 }
 

@@ -10,6 +10,8 @@ use weir_task::Restore;
 
 /// In the folder in which the tasks run.
 pub const JOURNAL: &str = "journal";
+/// Beside it: how many tasks the input of `probe load` would keep busy.
+pub const LOAD: &str = "load";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {

@@ -1,6 +1,9 @@
 //! Weir's own safety: who may call it, and what it survives. None of these needs Flink.
 
 mod access;
+mod cluster;
+mod standbys;
+mod storage;
 
 use std::fs;
 

@@ -24,7 +24,18 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
 pub(crate) struct Api {
     pub(crate) control: ControlServiceClient<InterceptedService<Channel, Bearer>>,
+    /// For the other services.
+    pub(crate) channel: InterceptedService<Channel, Bearer>,
     pub(crate) format: Format,
+    gateways: Gateways,
+}
+
+impl Api {
+    /// Moves to whichever gateway answers now.
+    pub(crate) async fn reconnect(&mut self) -> anyhow::Result<()> {
+        *self = connect(self.gateways.clone(), self.format).await?;
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
@@ -47,7 +58,8 @@ pub(crate) fn with_api(
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let outcome = runtime.block_on(async { command(&mut connect(global).await?).await });
+    let outcome = runtime
+        .block_on(async { command(&mut connect(gateways(global)?, global.output).await?).await });
     outcome.map_err(|error| match error.downcast_ref::<Status>() {
         Some(status) if std::error::Error::source(status).is_some() => {
             anyhow!("lost the connection to Weir: {}", error.root_cause())
@@ -92,8 +104,7 @@ fn credentials(global: &Global) -> anyhow::Result<(String, String)> {
     ))
 }
 
-async fn connect(global: &Global) -> anyhow::Result<Api> {
-    let gateways = gateways(global)?;
+async fn connect(gateways: Gateways, format: Format) -> anyhow::Result<Api> {
     let channel = match gateways.addresses() {
         [only] => gateways.connect(only).await,
         several => {
@@ -103,9 +114,12 @@ async fn connect(global: &Global) -> anyhow::Result<Api> {
     };
     let channel = channel
         .map_err(|error| anyhow!("no Weir answers at {gateways}: {}", error.root_cause()))?;
+    let channel = InterceptedService::new(channel, Bearer(gateways.bearer()?));
     Ok(Api {
-        control: ControlServiceClient::with_interceptor(channel, Bearer(gateways.bearer()?)),
-        format: global.output,
+        control: ControlServiceClient::new(channel.clone()),
+        channel,
+        format,
+        gateways,
     })
 }
 

@@ -1,10 +1,21 @@
 //! `weir history` and `weir events`.
 
-use weir_proto::v1;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use prost_types::Timestamp;
+use tonic::{Code, Streaming};
+use weir_chassis::clock;
 use weir_proto::v1::event::Kind;
+use weir_proto::{v1, wire};
 
 use super::{Api, JobArg, json, wording};
 use crate::output::{self, Format};
+
+/// How many past events a stream that broke is opened again with, to cover the gap.
+const OVERLAP: u32 = 1000;
+const RESUME_AFTER: Duration = Duration::from_millis(500);
+const RESUME_WITHIN: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -32,31 +43,72 @@ pub(crate) async fn history(api: &mut Api, args: JobArg) -> anyhow::Result<()> {
 }
 
 pub(crate) async fn events(api: &mut Api, args: Args) -> anyhow::Result<()> {
-    let request = v1::WatchEventsRequest {
+    let mut request = v1::WatchEventsRequest {
         job: args.job.unwrap_or_default(),
         last: Some(args.last),
         follow: args.follow,
     };
-    let mut stream = api.control.watch_events(request).await?.into_inner();
-    while let Some(v1::WatchEventsResponse { event }) = stream.message().await? {
-        let event = event.unwrap_or_default();
+    let began = wire::timestamp(clock::now());
+    let mut stream = api
+        .control
+        .watch_events(request.clone())
+        .await?
+        .into_inner();
+    request.last = Some(OVERLAP);
+    let (mut shown, mut resumed) = (VecDeque::<v1::Event>::new(), false);
+    loop {
+        let event = match stream.message().await {
+            Ok(Some(response)) => response.event.unwrap_or_default(),
+            Ok(None) => return Ok(()),
+            Err(status) if !args.follow || status.code() == Code::Unauthenticated => {
+                return Err(status.into());
+            }
+            Err(status) => {
+                (stream, resumed) = (resume(api, &request).await.ok_or(status)?, true);
+                continue;
+            }
+        };
+        // The overlap may reach back to before the first event that was asked for.
+        let oldest = shown.front().and_then(|first| first.time).unwrap_or(began);
+        let is_older =
+            |time: Timestamp| (time.seconds, time.nanos) < (oldest.seconds, oldest.nanos);
+        if resumed && (event.time.is_some_and(is_older) || shown.iter().any(|it| it.id == event.id))
+        {
+            continue;
+        }
         match api.format {
             Format::Json => json::print(&event)?,
             Format::Table => {
-                let (time, text) = (wording::time(event.time), what(&event));
+                let (time, label) = (wording::time(event.time), label(&event));
                 output::line(format!(
-                    "{time}  {}  {:<10}  {text}",
-                    if event.job.is_empty() {
-                        weir_core::workers::CLUSTER
-                    } else {
-                        &event.job
-                    },
-                    label(&event)
+                    "{time}  {}  {label:<10}  {}",
+                    event.job,
+                    what(&event)
                 ))?;
             }
         }
+        shown.push_back(event);
+        if shown.len() > OVERLAP as usize {
+            shown.pop_front();
+        }
     }
-    Ok(())
+}
+
+/// Opens the stream again, through whichever gateway answers.
+async fn resume(
+    api: &mut Api,
+    request: &v1::WatchEventsRequest,
+) -> Option<Streaming<v1::WatchEventsResponse>> {
+    let start = Instant::now();
+    while start.elapsed() < RESUME_WITHIN {
+        tokio::time::sleep(RESUME_AFTER).await;
+        if api.reconnect().await.is_ok()
+            && let Ok(stream) = api.control.watch_events(request.clone()).await
+        {
+            return Some(stream.into_inner());
+        }
+    }
+    None
 }
 
 fn what(event: &v1::Event) -> String {

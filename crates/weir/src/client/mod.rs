@@ -1,6 +1,7 @@
 //! The commands that are clients of the gRPC API.
 
 pub(crate) mod adopt;
+pub(crate) mod backup;
 pub(crate) mod clusters;
 pub(crate) mod config;
 mod connection;

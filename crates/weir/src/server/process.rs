@@ -1,5 +1,7 @@
 //! Runs some of the services in this process, until a signal or the failure of one.
 
+use std::env;
+use std::os::unix::process::CommandExt;
 use std::sync::Arc;
 
 use anyhow::anyhow;
@@ -34,7 +36,7 @@ pub(super) fn run(
     let data_dir = DataDir::locate(global)?;
     data_dir::create_private(data_dir.path())?;
     let runtime = tokio::runtime::Runtime::new()?;
-    runtime.block_on(async {
+    let outcome = runtime.block_on(async {
         let telemetry = Telemetry::start(name)?;
         let process = Process {
             services,
@@ -47,7 +49,20 @@ pub(super) fn run(
         let outcome = process.run().await;
         telemetry.stop().await;
         outcome
-    })
+    });
+    // A thread may be stuck on a disk that has failed.
+    runtime.shutdown_background();
+    if outcome? == Ending::StartAnew {
+        let mut anew = std::process::Command::new(env::current_exe()?);
+        return Err(anew.args(env::args_os().skip(1)).exec().into());
+    }
+    Ok(())
+}
+
+#[derive(PartialEq)]
+enum Ending {
+    Stopped,
+    StartAnew,
 }
 
 fn shutdown_on_signal() -> anyhow::Result<CancellationToken> {
@@ -55,6 +70,10 @@ fn shutdown_on_signal() -> anyhow::Result<CancellationToken> {
         signal(SignalKind::interrupt())?,
         signal(SignalKind::terminate())?,
     );
+    // A limit on the size of files then fails a write, as a full disk does, and kills nothing.
+    drop(signal(SignalKind::from_raw(
+        rustix::process::Signal::XFSZ.as_raw(),
+    ))?);
     let shutdown = CancellationToken::new();
     let trigger = shutdown.clone();
     tokio::spawn(async move {
@@ -76,7 +95,7 @@ struct Process<'a> {
 }
 
 impl Process<'_> {
-    async fn run(&self) -> anyhow::Result<()> {
+    async fn run(&self) -> anyhow::Result<Ending> {
         let Some(nats) = self.args.nats.read(self.global.tls.plaintext)? else {
             let mut nats = PrivateNats::start(&self.data_dir.path().join("nats")).await?;
             let private = Nats::from(nats.url().clone());
@@ -90,22 +109,16 @@ impl Process<'_> {
         self.run_on(&nats).await
     }
 
-    async fn run_on(&self, nats: &Nats) -> anyhow::Result<()> {
+    async fn run_on(&self, nats: &Nats) -> anyhow::Result<Ending> {
         let ports = Ports::new(&self.global.tls, self.args.tls_client_ca.clone())?;
         let bus = Bus::connect(nats, &self.config.namespace).await?;
-        bus.prepare().await?;
         // With no file to read, a hangup ends Weir as it ends any program.
         if self.args.config.config.is_some() {
             tokio::spawn(reload::on_hangup(bus.clone())?);
         }
         let health = Health::new(self.services);
         let data_dir = self.data_dir.path().to_owned();
-        let chassis = Chassis {
-            bus,
-            data_dir,
-            health: health.clone(),
-            shutdown: self.shutdown.clone(),
-        };
+        let chassis = Chassis::new(bus, data_dir, health.clone(), self.shutdown.clone()).await?;
         let mut tasks = JoinSet::new();
         let mut grpc = None;
         for &service in self.services {
@@ -155,7 +168,11 @@ impl Process<'_> {
         if announced {
             self.data_dir.remove_address();
         }
-        outcome
+        if chassis.must_start_anew() {
+            tracing::warn!("the disk works again; starting anew");
+            return Ok(Ending::StartAnew);
+        }
+        outcome.map(|()| Ending::Stopped)
     }
 
     fn announce(&self, grpc: Option<&str>, http: &str) -> anyhow::Result<()> {

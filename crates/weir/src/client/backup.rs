@@ -1,0 +1,87 @@
+//! `weir backup` and `weir restore`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use futures::StreamExt;
+use tempfile::NamedTempFile;
+use tokio_util::io::ReaderStream;
+use weir_proto::v1;
+use weir_proto::v1::backup_service_client::BackupServiceClient;
+
+use super::{Api, json};
+use crate::output::{self, Format};
+use crate::progress;
+
+const CHUNK_BYTES: usize = 512 << 10;
+
+#[derive(clap::Args)]
+pub(crate) struct BackupArgs {
+    /// Where to write it. It holds the jobs' secrets, so only you can read it
+    file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RestoreArgs {
+    /// A file from `weir backup`
+    file: PathBuf,
+    /// Also replace jobs that were discovered or submitted afresh since the loss
+    #[arg(long)]
+    replace: bool,
+}
+
+pub(crate) async fn backup(api: &mut Api, args: BackupArgs) -> anyhow::Result<()> {
+    let path = std::path::absolute(&args.file)?;
+    let unwritable = || format!("cannot write {}", args.file.display());
+    // The rename would put a file in the place of a device or a pipe.
+    ensure!(
+        path.is_file() || !path.exists(),
+        "{} is not a file",
+        args.file.display()
+    );
+    // An earlier backup under the same name stays until this one is whole.
+    let folder = path.parent().unwrap_or(&path);
+    let mut file = NamedTempFile::new_in(folder).with_context(unwritable)?;
+    let spinner = progress::spinner("backing up");
+    let mut backups = BackupServiceClient::new(api.channel.clone());
+    let mut chunks = backups.backup(v1::BackupRequest {}).await?.into_inner();
+    let mut bytes = 0;
+    while let Some(v1::BackupResponse { chunk }) = chunks.message().await? {
+        file.write_all(&chunk).with_context(unwritable)?;
+        bytes += chunk.len();
+    }
+    file.as_file().sync_all().with_context(unwritable)?;
+    file.persist(&path).with_context(unwritable)?;
+    drop(spinner);
+    match api.format {
+        Format::Json => output::json(&serde_json::json!({ "file": path, "bytes": bytes })),
+        Format::Table => output::line(format!("wrote {bytes} bytes to {}", args.file.display())),
+    }
+}
+
+pub(crate) async fn restore(api: &mut Api, args: RestoreArgs) -> anyhow::Result<()> {
+    let RestoreArgs { file, replace } = args;
+    let opened = tokio::fs::File::open(&file).await;
+    let opened = opened.with_context(|| format!("cannot read {}", file.display()))?;
+    // A read that fails ends the stream early, and the gateway refuses a backup that is cut short.
+    let chunks = ReaderStream::with_capacity(opened, CHUNK_BYTES).filter_map(move |chunk| {
+        let chunk = chunk.ok().map(Vec::from);
+        std::future::ready(chunk.map(|chunk| v1::RestoreRequest { chunk, replace }))
+    });
+    let spinner = progress::spinner("restoring");
+    let mut backups = BackupServiceClient::new(api.channel.clone());
+    let outcome = backups.restore(chunks).await?.into_inner();
+    drop(spinner);
+    output::warn(outcome.conflicting.iter().map(|job| {
+        format!("kept {job}, which Weir has come to know afresh; --replace takes the backup's")
+    }));
+    match api.format {
+        Format::Json => json::print(&outcome),
+        Format::Table => output::line(format!(
+            "jobs restored: {}; up to date already: {}",
+            outcome.restored.len(),
+            outcome.up_to_date.len()
+        )),
+    }
+}
