@@ -7,8 +7,10 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 
 const GAP_MS: std::ops::Range<u64> = 100..700;
+/// Most faults are short, or Weir would hardly ever be in the middle of a restart when one strikes.
+const SHORT_MS: std::ops::Range<u64> = 50..800;
 /// On both sides of a lease's term.
-const LENGTH_MS: std::ops::Range<u64> = 200..5_000;
+const LONG_MS: std::ops::Range<u64> = 2_500..5_000;
 /// Replicas are promised to hold with one node away, and a node needs time to catch up.
 const NATS_REST_MS: u64 = 12_000;
 
@@ -40,7 +42,8 @@ pub(super) fn round(random: &mut StdRng, nodes: &[String], faults: usize) -> Vec
             continue;
         }
         let fault = [Fault::Kill, Fault::Wipe, Fault::Pause, Fault::Cut][random.random_range(0..4)];
-        let end = now + random.random_range(LENGTH_MS);
+        let is_long = random.random_ratio(1, 4);
+        let end = now + random.random_range(if is_long { LONG_MS } else { SHORT_MS });
         *free_at = end + if is_nats { NATS_REST_MS } else { 1 };
         let at = Duration::from_millis;
         acts.push((at(now), Act::Strike(name.clone(), fault)));
