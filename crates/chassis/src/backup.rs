@@ -46,7 +46,7 @@ impl Bus {
         spool: &Path,
     ) -> anyhow::Result<()> {
         let stream = self.stream(Stream::Records).await?;
-        let filter = self.subjects.under("records", ">");
+        let filter = self.subjects.record("*", None);
         let mut reader = Bus::read(&stream, filter, DeliverPolicy::All).await?;
         let mut entries = BTreeMap::new();
         while let Some(stored) = reader.next_stored().await? {
@@ -122,7 +122,7 @@ impl Bus {
                 let jobs = |keys: Vec<String>| keys.into_iter().filter(|it| !it.starts_with('/'));
                 outcome.restored.extend(jobs(part.restored));
                 outcome.up_to_date.extend(jobs(part.up_to_date));
-                outcome.conflicting.extend(jobs(part.conflicting));
+                outcome.conflicting.extend(part.conflicting);
             }
         }
         // By then no owner answers from what it knew before.

@@ -6,6 +6,7 @@ use async_nats::jetstream::consumer::DeliverPolicy;
 use async_nats::jetstream::message::PublishMessage;
 use prost::Message;
 use weir_core::id::{ClusterId, FlinkJobId, JobId};
+use weir_core::secrets::Secrets;
 use weir_proto::v1;
 
 use crate::bus::{Bus, Reader, Stored, Stream, decode, expecting};
@@ -58,6 +59,7 @@ impl Announcer {
 pub struct Mirror {
     reader: Reader,
     jobs: HashMap<JobId, v1::Job>,
+    secrets: HashMap<JobId, Secrets>,
     by_cluster: HashMap<ClusterId, BTreeSet<JobId>>,
     by_run: HashMap<(ClusterId, FlinkJobId), JobId>,
 }
@@ -69,6 +71,7 @@ impl Mirror {
         let mut mirror = Self {
             reader,
             jobs: HashMap::new(),
+            secrets: HashMap::new(),
             by_cluster: HashMap::new(),
             by_run: HashMap::new(),
         };
@@ -99,6 +102,12 @@ impl Mirror {
             .get_key_value(self.by_run.get(&(cluster.clone(), run.clone()))?)
     }
 
+    pub fn secrets_of_run(&self, cluster: &ClusterId, run: &FlinkJobId) -> Secrets {
+        let job = self.job_of_run(cluster, run);
+        let secrets = job.and_then(|(id, _)| self.secrets.get(id));
+        secrets.cloned().unwrap_or_default()
+    }
+
     pub fn jobs_on(&self, cluster: &ClusterId) -> impl Iterator<Item = (&JobId, &v1::Job)> {
         self.by_cluster
             .get(cluster)
@@ -125,6 +134,7 @@ impl Mirror {
         let neighbours = self.by_cluster.entry(id.cluster()).or_default();
         if let Some(old) = self.jobs.remove(&id) {
             neighbours.remove(&id);
+            self.secrets.remove(&id);
             // The run may have passed to another job of the same name by now.
             if self.by_run.get(&run_of(&old)) == Some(&id) {
                 self.by_run.remove(&run_of(&old));
@@ -132,6 +142,7 @@ impl Mirror {
         }
         if let Some(job) = update.job {
             neighbours.insert(id.clone());
+            self.secrets.insert(id.clone(), update.secrets.into());
             self.by_run.insert(run_of(&job), id.clone());
             self.jobs.insert(id, job);
         }

@@ -112,7 +112,10 @@ fn is_newer(local: &Record, stage: Stage, remote: Option<&Record>) -> bool {
     let accepted = local
         .version
         .saturating_sub((stage == Stage::Tentative).into());
-    accepted > remote.map_or(0, |remote| remote.version)
+    // At equal versions, a record that was begun later was begun in ignorance of the other.
+    remote.map_or(accepted > 0, |remote| {
+        (accepted, remote.born) > (remote.version, local.born)
+    })
 }
 
 impl Bus {

@@ -18,6 +18,7 @@ pub mod reason;
 pub mod regions;
 pub mod restart;
 pub mod scaling;
+pub mod secrets;
 pub mod series;
 pub mod time;
 pub mod vitals;

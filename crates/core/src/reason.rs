@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::secrets;
+
 /// A reason as it is stored, published and traced.
 ///
 /// Each decision has its own enum of reasons, whose variants carry their numbers. This is the
@@ -30,11 +32,20 @@ impl Reason {
             Some(Value::String(code)) => code,
             _ => String::new(),
         };
-        Self {
-            code,
-            text: typed.to_string(),
-            facts,
-        }
+        // A reason may quote an exception or a path, and goes to logs, traces and readers.
+        let mut text = typed.to_string();
+        secrets::mask(&mut text);
+        facts.values_mut().for_each(mask);
+        Self { code, text, facts }
+    }
+}
+
+fn mask(fact: &mut Value) {
+    match fact {
+        Value::String(text) => secrets::mask(text),
+        Value::Array(facts) => facts.iter_mut().for_each(mask),
+        Value::Object(facts) => facts.values_mut().for_each(mask),
+        _ => {}
     }
 }
 

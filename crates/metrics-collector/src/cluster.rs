@@ -15,6 +15,7 @@ use weir_chassis::{clock, trace};
 use weir_core::config::Access;
 use weir_core::id::{ClusterId, FlinkJobId};
 use weir_core::observation::{ClusterObservation, ClusterView, ListedJob, Observation};
+use weir_core::secrets::Secrets;
 use weir_core::time::Time;
 use weir_flink::{Client, Error, JobWatcher};
 
@@ -121,7 +122,8 @@ impl ClusterPoller {
                 .remove(&key)
                 .unwrap_or_else(|| Some(JobWatcher::new(self.id.clone(), job.id.clone())));
             if let Some(watcher) = idle {
-                polls.spawn(self.poll(key.clone(), watcher));
+                let secrets = mirror.secrets_of_run(&self.id, &job.id);
+                polls.spawn(self.poll(key.clone(), watcher, secrets));
             }
             self.watchers.insert(key, None);
         }
@@ -137,6 +139,7 @@ impl ClusterPoller {
         &self,
         key: (FlinkJobId, Time),
         mut watcher: JobWatcher,
+        secrets: Secrets,
     ) -> impl Future<Output = Polled> + use<> {
         let (cluster, client, bus, permits) = (
             self.id.clone(),
@@ -157,7 +160,12 @@ impl ClusterPoller {
                     ],
                 );
                 match seen {
-                    Ok(seen) => publish(&bus, Observation::Job(Box::new(seen))).await,
+                    Ok(mut seen) => {
+                        let causes = seen.vitals.exceptions.iter_mut().map(|it| &mut it.cause);
+                        let last = seen.failure.as_mut().map(|it| &mut it.cause);
+                        causes.chain(last).for_each(|cause| secrets.hide(cause));
+                        publish(&bus, Observation::Job(Box::new(seen))).await
+                    }
                     Err(error) => {
                         tracing::debug!(cluster = cluster.as_str(), run = key.0.as_str(), %error, "cannot poll a job")
                     }

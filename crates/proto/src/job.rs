@@ -50,7 +50,9 @@ impl From<Status<'_>> for v1::Job {
                 attempts: status.attempts,
                 next_attempt_time: status.next_attempt.map(wire::timestamp),
             }),
-            restore_point: status.restore_point,
+            restore_point: status
+                .restore_point
+                .map(|path| weir_core::secrets::Secrets::default().hidden(&path)),
             cannot_rescale: status.cannot_rescale.as_ref().map(Into::into),
             cannot_recover: status.cannot_recover.as_ref().map(Into::into),
             scaling_config: status.scaling_keys,

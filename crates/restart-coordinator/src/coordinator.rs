@@ -320,6 +320,12 @@ impl Coordinator {
     fn update_of(&self, id: &JobId) -> v1::JobUpdate {
         v1::JobUpdate {
             id: id.to_string(),
+            secrets: self
+                .fleet
+                .job(id)
+                .map(Job::secrets)
+                .unwrap_or_default()
+                .into(),
             job: workers::announced(&self.workers.jobs, id)
                 .or_else(|| self.fleet.status(id).map(Into::into)),
         }

@@ -77,6 +77,8 @@ pub(super) fn check(
     }
     let failed = journal.iter().filter(|it| it.step == Step::Failing);
     let failed: Vec<_> = failed.map(|it| it.attempt).collect();
+    // A task records an overlap for each of its key groups.
+    found.dedup();
     for (task, starts) in starts(journal) {
         for (before, after) in starts.iter().zip(&starts[1..]) {
             let detail = format!("{task} attempt {} after {}", after.attempt, before.attempt);

@@ -284,3 +284,43 @@ async fn a_job_that_fails_for_lack_of_slots_keeps_its_state() {
         job.starts()
     );
 }
+
+#[tokio::test]
+async fn a_crash_right_after_a_call_to_flink_doubles_nothing_and_leaks_no_secret() {
+    const COORDINATOR: &str = "restart-coordinator";
+    let (flink, faults) = (Flink::start().await, tempfile::tempdir().expect("a folder"));
+    let builder = without_autoscaling(&flink).env("WEIR_FAULTS", &faults.path().to_string_lossy());
+    let mut weir = builder.serve().await;
+    let job = ExampleJob::new("orders");
+    submit(
+        &weir,
+        &flink,
+        &job,
+        fixed_delay(3, "1 s"),
+        no_flink_restarts(),
+    )
+    .await;
+
+    std::fs::write(faults.path().join("calling"), "0").expect("the folder is writable");
+    job.crash();
+    eventually("it crashes", async || {
+        weir.process(COORDINATOR).exit_status()
+    })
+    .await;
+    // Its successor has only NATS, for the job and for its jar.
+    std::fs::remove_dir_all(weir.data_dir().join(COORDINATOR)).expect("it had a folder");
+    weir.start().await;
+    let is_back = |job: &Value| job["reason"]["code"] == "recovered";
+    let back = weir.wait_for("orders", "is back", is_back).await;
+    assert_eq!(back["restarts"]["attempts"], 1);
+    assert_eq!(runs_of(&flink, "orders").await, ["FAILED", "RUNNING"]);
+
+    // Flink's refusal quotes the class, which here is also the value of a secret key.
+    let section =
+        json!({ "entry-class": "hunter2", "configuration": { "s3.secret-key": "hunter2" } });
+    let file = weir.job_file(&ExampleJob::new("leaky"), json!({}), section);
+    let refusal = weir.refuse(&["submit", &file]).await;
+    assert!(refusal.contains("******"), "{refusal}");
+    let events = weir.run(&["events", "--output=json"]).await.stdout;
+    assert!(!(refusal + &events + &weir.process(COORDINATOR).log()).contains("hunter2"));
+}

@@ -133,3 +133,57 @@ async fn the_api_does_not_listen_in_clear_beyond_loopback() {
     let status = eventually("it ends", async || up.exit_status()).await;
     assert!(!status.success() && up.log().contains("in clear"));
 }
+
+#[tokio::test]
+async fn a_worker_speaks_only_for_the_name_in_its_token_and_leaks_no_secret() {
+    let mut weir = Weir::builder().up().await;
+    let (pool, operator) = (
+        token(&weir, "pool-*", "worker").await,
+        token(&weir, "ann", "operate").await,
+    );
+    let worker = |name: &str, token: &str| {
+        let mut worker = weir.command();
+        worker.args(["worker", "--slots=1", "--name", name, "--token", token]);
+        Process::spawn(&mut worker, &weir.dir().join(format!("{name}.log")))
+    };
+    for (name, token, refusal) in [
+        ("other", &pool, "not for a worker"),
+        ("ann", &operator, "`worker`"),
+    ] {
+        let mut refused = worker(name, token);
+        eventually("it ends", async || refused.exit_status()).await;
+        assert!(refused.log().contains(refusal), "{}", refused.log());
+    }
+    let _worker = worker("pool-1", &pool);
+
+    let script = "echo cannot log in with $DB_PASSWORD, $2 or $URL >&2; exit 1";
+    let job = serde_json::json!({ "name": "leaky", "vertices": [{
+        "id": "a",
+        "command": ["sh", "-c", script, "sh", "--api-key", "hunter2-b"],
+        "env": { "DB_PASSWORD": "hunter2-a", "URL": "db://me:hunter2-c@localhost" },
+    }]});
+    let file = weir.dir().join("leaky.yaml");
+    std::fs::write(&file, job.to_string()).expect("the folder is writable");
+    let file = file.to_string_lossy();
+    weir.run(&["submit", "--no-wait", &file, "--token", &operator])
+        .await;
+    weir.wait_for_state("leaky", "failed").await;
+    let mut shown = weir.process("up").log();
+    for args in [
+        &["jobs"][..],
+        &["events"],
+        &["explain", "leaky"],
+        &["history", "leaky"],
+        &["config", "show", "leaky"],
+    ] {
+        shown += &weir.run(&[args, &["--output=json"]].concat()).await.stdout;
+    }
+    assert!(
+        shown.contains("cannot log in with ******, ****** or"),
+        "{shown}"
+    );
+    assert!(
+        shown.contains(r#""asked_by":"ann""#) && !shown.contains("hunter2"),
+        "{shown}"
+    );
+}

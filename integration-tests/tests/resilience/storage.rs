@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use weir_integration_tests::process::Process;
+use weir_integration_tests::tools;
 use weir_integration_tests::wait::eventually;
 use weir_integration_tests::weir::Weir;
 
@@ -168,4 +169,36 @@ async fn a_backup_brings_jobs_and_jars_to_an_empty_weir_and_takes_nothing_back()
     .await;
     let outcome = new.json(&["restore", &file, "--replace"]).await;
     assert_eq!(outcome["restored"][0], "idle/twice");
+}
+
+/// `scripts/make-fixture` made it. It is never made again: a new format adds a fixture.
+#[tokio::test]
+async fn the_data_folder_and_the_backup_of_the_first_format_are_opened() {
+    let fixture = tools::root().join("integration-tests/fixtures/format-1.tar.gz");
+    for is_restored in [false, true] {
+        let mut weir = with_silent_cluster().up().await;
+        weir.kill();
+        fs::rename(weir.data_dir(), weir.dir().join("unused")).expect("it has a folder");
+        let mut tar = std::process::Command::new("tar");
+        tar.arg("-xzf").arg(&fixture).current_dir(weir.dir());
+        assert!(tar.status().expect("tar runs").success());
+        if is_restored {
+            fs::remove_dir_all(weir.data_dir()).expect("the fixture has the folder");
+        }
+        weir.start().await;
+        if is_restored {
+            let backup = weir.dir().join("backup");
+            weir.run(&["restore", &backup.to_string_lossy()]).await;
+        }
+        assert_eq!(names(&weir).await, ["orders", "clicks"]);
+        let clicks = weir.json(&["explain", "clicks"]).await;
+        assert_eq!(clicks["job"]["restarts"]["attempts"], 1);
+        assert!(
+            weir.history("clicks")
+                .await
+                .contains(&"rescaled".to_owned())
+        );
+        let log = weir.process("up").log();
+        assert!(!log.contains("aside") && !log.contains("damaged"), "{log}");
+    }
 }

@@ -63,6 +63,9 @@ pub(super) enum Change {
         steps: Steps,
         because: Reason,
     },
+    UndoingLateRequest {
+        steps: Steps,
+    },
     RescalingOnRequest {
         steps: Steps,
     },
@@ -182,6 +185,10 @@ impl fmt::Display for Change {
                 write!(f, "someone else asked Flink for another size: {steps}")
             }
             Self::Rescaling { steps, because } => write!(f, "rescaling {steps}: {because}"),
+            Self::UndoingLateRequest { steps } => write!(
+                f,
+                "rescaling {steps}: the request of a replaced coordinator reached Flink late"
+            ),
             Self::RescalingOnRequest { steps } => write!(f, "rescaling {steps} on request"),
             Self::Rescaled { steps, slots, took } => {
                 write!(

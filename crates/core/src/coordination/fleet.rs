@@ -111,7 +111,8 @@ impl Fleet {
             busy: BTreeSet::new(),
             changed: BTreeSet::new(),
         };
-        for job in jobs {
+        for mut job in jobs {
+            job.run.requests.inherit();
             fleet.insert(job);
         }
         fleet

@@ -20,6 +20,7 @@ use crate::id::{FlinkJobId, JobId};
 use crate::observation::{Checkpoints, RunState};
 use crate::reason::Reason;
 use crate::restart::{Budget, Strategy};
+use crate::secrets::Secrets;
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +38,12 @@ pub struct FlinkSpec {
     pub args: Vec<String>,
     pub parallelism: Option<u32>,
     pub configuration: Keys,
+}
+
+impl FlinkSpec {
+    pub fn secrets(&self) -> Secrets {
+        Secrets::of(&self.configuration, &self.args)
+    }
 }
 
 /// What Weir is doing about a job.
@@ -235,6 +242,11 @@ impl Job {
 
     pub fn id(&self) -> &JobId {
         &self.id
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        let secrets = self.spec.as_ref().map(FlinkSpec::secrets);
+        secrets.unwrap_or_default()
     }
 
     /// The jars that the job may need: its own, and during an upgrade that of the other version.

@@ -22,6 +22,9 @@ pub(super) struct Requests {
     last_seen: Option<String>,
     /// Weir's own that Flink has not been seen to have yet, oldest first.
     asked: Vec<String>,
+    /// Those that a coordinator was making when it was replaced, and may yet make when it wakes.
+    #[serde(default)]
+    inherited: Vec<String>,
 }
 
 fn digest(size: &Parallelism) -> String {
@@ -46,6 +49,18 @@ impl Requests {
         true
     }
 
+    pub(super) fn inherit(&mut self) {
+        if !self.asked.is_empty() {
+            self.inherited.clone_from(&self.asked);
+        }
+    }
+
+    /// Each counts once, so that whoever insists on that size is still yielded to.
+    fn take_inherited(&mut self, size: &Parallelism) -> bool {
+        let size = digest(size);
+        self.inherited.extract_if(.., |it| *it == size).count() > 0
+    }
+
     /// Returns whether the requirements have changed to something that Weir did not ask for.
     fn see(&mut self, size: &Parallelism) -> bool {
         let size = digest(size);
@@ -64,6 +79,17 @@ impl Requests {
 }
 
 impl Job {
+    fn undo_late_request(&mut self, seen: &JobObservation, at: &Moment) {
+        if self.phase != Phase::Watching {
+            // Whatever Weir is asking for now, it asks again.
+            return self.calling.start_over();
+        }
+        let to = self.size.as_ref().unwrap_or(&self.parallelism).clone();
+        self.parallelism.clone_from(&seen.parallelism);
+        let steps = Steps::between(&self.graph, &self.parallelism, &to);
+        self.rescale(to, &Change::UndoingLateRequest { steps }, at);
+    }
+
     /// Returns whether someone else has just asked for a size.
     pub(super) fn observe_requests(
         &mut self,
@@ -80,6 +106,10 @@ impl Job {
         // A new version's first size is put together from Flink's own requirements.
         let first_size = matches!(&self.phase, Phase::Rescaling { from, to, .. } if from == to);
         if !foreign || (first_size && self.trial.is_some()) {
+            return false;
+        }
+        if self.mode(scene) == Mode::Managed && self.run.requests.take_inherited(requested) {
+            self.undo_late_request(seen, at);
             return false;
         }
         self.size = Some(requested.clone());

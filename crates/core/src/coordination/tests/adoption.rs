@@ -90,6 +90,24 @@ fn a_job_that_weir_started_cannot_be_given_another_jar() {
 }
 
 #[test]
+fn a_late_request_of_a_replaced_coordinator_is_put_right() {
+    let mut rig = Rig::new(&[]);
+    let id = rig.submit(spec("orders", &[], &[]));
+    rig.propose(&id, size(1, 4));
+    rig.crash_weir();
+    rig.wait(Duration::from_mins(1));
+    rig.propose(&id, size(1, 2));
+    rig.wait(Duration::from_mins(1));
+    assert_eq!(rig.runs[0].parallelism, size(1, 2));
+
+    rig.last_run().resize(size(1, 4));
+    rig.poll();
+    rig.poll();
+    assert_eq!(rig.runs[0].parallelism, size(1, 2));
+    assert_eq!(rig.standing(&id), (JobState::Running, "rescaled".into()));
+}
+
+#[test]
 fn weir_yields_to_whoever_else_resizes_a_job() {
     for theirs in [size(1, 1), size(3, 3)] {
         let mut rig = Rig::new(&[]);

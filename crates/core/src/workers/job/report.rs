@@ -4,6 +4,7 @@ use super::Job;
 use super::failure::Blame;
 use super::record::Phase;
 use crate::regions::{Exchange, Task};
+use crate::secrets::Secrets;
 use crate::time::Time;
 use crate::workers::pool::Pool;
 use crate::workers::protocol::{End, Report, TaskFailure, WorkerKey};
@@ -84,14 +85,19 @@ impl Job {
         match end {
             End::Failed(failure) => {
                 let known_loss = was_active && self.mark_lost_inputs(task, failure);
+                let topology = self.regions.topology();
+                let id = &topology.ids()[topology.locate(task).0];
+                let vertex = self.record.spec.vertices.iter().find(|it| it.id == *id);
+                let secrets = vertex.map(|it| Secrets::of(&it.environment, &it.command));
+                let secrets = secrets.unwrap_or_default();
                 let cause = Cause::TaskFailed {
                     task: name,
                     attempt: self.record.tasks[task as usize].attempt,
                     worker: pool.name(worker),
-                    message: failure.message.clone(),
+                    message: secrets.hidden(&failure.message),
                     exit_code: failure.exit_code,
                     signal: failure.signal,
-                    stderr_tail: failure.stderr_tail.clone(),
+                    stderr_tail: secrets.hidden(&failure.stderr_tail),
                 };
                 // One that was being stopped, or ran into a loss that is known, is a consequence.
                 let blame = if was_active && !known_loss {
