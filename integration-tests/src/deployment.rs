@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::runtime::Runtime;
 
 use crate::process::{Process, Signal, free_port};
 use crate::tools;
@@ -19,6 +21,9 @@ const TOKEN: &str = "the-token-of-a-test";
 const WORKER_SLOTS: &str = "8";
 /// No worker's lease runs out, however long Weir is away. So each restart needs a cause in its job.
 const SETTINGS: [&str; 2] = ["weir.workers.lease=10 min", "weir.poll-interval=500 ms"];
+
+/// The links run apart from the test, which blocks whenever it starts a process.
+static NETWORK: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("threads start"));
 
 /// One process, which can be started again.
 pub struct Node {
@@ -134,7 +139,8 @@ impl Deployment {
     }
 
     async fn link(&mut self, port: u16) -> (usize, String) {
-        let proxy = Proxy::to(format!("127.0.0.1:{port}")).await;
+        let proxy = NETWORK.spawn(Proxy::to(format!("127.0.0.1:{port}")));
+        let proxy = proxy.await.expect("the proxy starts");
         let address = proxy.address.clone();
         self.links.push((proxy, 0));
         (self.links.len() - 1, address)

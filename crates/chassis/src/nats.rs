@@ -12,6 +12,8 @@ use weir_transport::is_loopback;
 /// A node that leaves two pings unanswered is given up for another.
 const PING_EVERY: Duration = Duration::from_secs(1);
 const CONNECT_WITHIN: Duration = Duration::from_secs(2);
+/// With one server there is nowhere else to go, so a slow one is given this much longer.
+const PATIENCE_ALONE: u32 = 10;
 const CLUSTER_REPLICAS: usize = 3;
 /// Before it, two rival writes to a replicated stream could both win their compare-and-set.
 const SAFE_FOR_REPLICAS: [u32; 3] = [2, 9, 21];
@@ -73,13 +75,18 @@ impl Nats {
         let address = |url: &Url| url[Position::BeforeHost..Position::AfterPort].to_owned();
         let servers = self.urls.iter();
         let servers = servers.map(|url| format!("{}://{}", url.scheme(), address(url)));
+        let patience = if self.urls.len() == 1 {
+            PATIENCE_ALONE
+        } else {
+            1
+        };
         let connected = options
             .name("weir")
             .require_tls(self.needs_tls())
             // A node that was only advertised has not passed the check above.
             .ignore_discovered_servers()
-            .ping_interval(PING_EVERY)
-            .connection_timeout(CONNECT_WITHIN)
+            .ping_interval(PING_EVERY * patience)
+            .connection_timeout(CONNECT_WITHIN * patience)
             .reconnect_delay_callback(|attempts| {
                 Duration::from_millis(100) * attempts.min(10) as u32
             })

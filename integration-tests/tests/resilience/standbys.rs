@@ -101,44 +101,43 @@ async fn an_emptied_nats_is_refilled_from_the_disk_of_a_standby() {
     has_restarted(&mut weir, &job, 3).await;
 }
 
-/// A restart takes several commits: of the failure, of the new attempts, and of their start.
-async fn crashes_after(step: &str) {
+/// A restart takes two commits at the least: of the failure, and of the new attempts.
+async fn crashes_after(steps: &[&str]) {
     let (mut weir, job) = with_job(1).await;
-    let standby = format!("{COORDINATOR}-1");
-    let name = format!("{COORDINATOR}-0");
-    for passes in 0..3 {
-        weir.node(&standby).signal(Signal::TERM);
-        eventually("it ends", async || !weir.node(&standby).is_running()).await;
-        let switch = weir.node(&name).faults.join(step);
-        weir.json(&["jobs"]).await;
-        fs::write(&switch, passes.to_string()).expect("the folder is writable");
-        job[0].fail().await;
-        eventually("it crashes", async || !weir.node(&name).is_running()).await;
-        assert!(!switch.exists(), "it ended for another reason");
-        // Its successor has the crashed disk, or else only NATS.
-        if passes == 1 {
-            weir.node(&name).wipe();
+    let names = [0, 1].map(|instance| format!("{COORDINATOR}-{instance}"));
+    let cases = steps.iter().flat_map(|step| [(step, 0), (step, 1)]);
+    for (index, (step, passes)) in cases.enumerate() {
+        // For both, since a lease may change hands on a busy machine.
+        let switches = names.each_ref().map(|it| weir.node(it).faults.join(step));
+        for switch in &switches {
+            fs::write(switch, passes.to_string()).expect("the folder is writable");
         }
-        has_restarted(&mut weir, &job, passes + 1).await;
+        job[0].fail().await;
+        let is_gone = async || switches.iter().position(|switch| !switch.exists());
+        let crashed = eventually(&format!("it crashes after {step}"), is_gone).await;
+        let _ = fs::remove_file(&switches[1 - crashed]);
+        eventually("it ends", async || !weir.node(&names[crashed]).is_running()).await;
+        // Its successor is the standby, or else itself with the disk as the crash left it.
+        if passes == 1 {
+            weir.node(&names[1 - crashed]).kill();
+            eventually("it serves again", async || {
+                let node = weir.node(&names[crashed]);
+                node.start();
+                node.page("/readyz").await.contains("serving")
+            })
+            .await;
+        }
+        has_restarted(&mut weir, &job, index + 1).await;
         weir.ready().await;
     }
 }
 
 #[tokio::test]
-async fn a_crash_before_nats_has_the_commit_loses_and_doubles_nothing() {
-    tokio::join!(crashes_after("deciding"), crashes_after("saving"));
-}
-
-#[tokio::test]
-async fn a_crash_between_the_commit_and_its_effects_loses_and_doubles_nothing() {
-    tokio::join!(crashes_after("replicating"), crashes_after("confirming"));
+async fn a_crash_at_any_step_of_a_commit_loses_and_doubles_nothing() {
+    crashes_after(&["deciding", "saving", "replicating", "confirming"]).await;
 }
 
 #[tokio::test]
 async fn a_crash_between_two_effects_loses_and_doubles_nothing() {
-    tokio::join!(
-        crashes_after("publishing"),
-        crashes_after("commanding"),
-        crashes_after("announcing")
-    );
+    crashes_after(&["publishing", "commanding", "announcing"]).await;
 }
