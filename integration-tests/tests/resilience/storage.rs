@@ -83,7 +83,7 @@ async fn a_full_disk_stops_decisions_says_so_and_is_got_over() {
         prlimit(pid, Resource::Fsize, Rlimit { current, maximum }).expect("it is our child");
     };
     limit_files_to(Some(100 << 10));
-    let large = job_file(&weir, "large", &[&"x".repeat(200 << 10)]);
+    let large = job_file(&weir, "large", &[&"x".repeat(120 << 10)]);
     let mut submitting = weir.command();
     submitting.args(["submit", "--no-wait", &large]);
     let _submitting = Process::spawn(&mut submitting, &weir.dir().join("submit.log"));
