@@ -192,6 +192,9 @@ pub struct Job {
     pub(super) trial: Option<Trial>,
     #[serde(default)]
     pub(super) operations: Operations,
+    /// Where earlier runs kept their checkpoints, which the cluster or the program may have chosen.
+    #[serde(default)]
+    pub(super) last_checkpoint_root: Option<String>,
     /// Oldest first.
     #[serde(default)]
     pub(super) savepoints: Vec<Savepoint>,
@@ -232,6 +235,7 @@ impl Job {
             next_version: None,
             trial: None,
             operations: Operations::default(),
+            last_checkpoint_root: None,
             savepoints: Vec::new(),
             trace: None,
             calling: Calling::default(),

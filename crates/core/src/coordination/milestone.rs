@@ -94,8 +94,8 @@ impl fmt::Display for Milestone {
                 "Flink took the savepoint {savepoint} but did not stop the job, which goes on as it was: {error}"
             ),
             Self::Suspended { restore_point } => match restore_point {
-                Some(path) => write!(f, "suspended; `weir resume` goes on from {path}"),
-                None => f.write_str("suspended"),
+                Some(path) => write!(f, "stopped on request; `weir resume` goes on from {path}"),
+                None => f.write_str("stopped on request, until `weir resume`"),
             },
             Self::Proved { checkpoint } => match checkpoint {
                 Some(path) => write!(f, "this version has proved itself with the checkpoint {path}"),

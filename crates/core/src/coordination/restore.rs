@@ -152,7 +152,8 @@ impl Job {
             .filter(|folder| folder.ends_with(self.run.id.as_str()));
         seen.map(str::to_owned).or_else(|| {
             let configuration = self.effective_spec()?.configuration;
-            let root = FOLDER_KEYS.iter().find_map(|&key| configuration.get(key))?;
+            let in_file = FOLDER_KEYS.iter().find_map(|&key| configuration.get(key));
+            let root = in_file.or(self.last_checkpoint_root.as_ref())?;
             Some(format!(
                 "{}/{}",
                 root.trim().trim_end_matches('/'),

@@ -6,6 +6,7 @@ use super::change::{Change, Steps};
 use super::fleet::{Moment, Scene};
 use super::job::{Job, Phase};
 use super::milestone::Milestone;
+use super::recovery::checkpoint_number;
 use crate::observation::{Checkpoints, JobObservation, RunState};
 
 /// A newer checkpoint alone is not worth a commit each time: it is in the same folder as the one
@@ -134,6 +135,9 @@ impl Job {
             )
         };
         let known = self.run.checkpoints.replace(report.clone());
+        if self.own_checkpoint().and_then(checkpoint_number).is_some() {
+            self.last_checkpoint_root = self.checkpoint_root();
+        }
         self.dirty |= known.as_ref().map(outline) != Some(outline(report))
             || (known.as_ref() != Some(report)
                 && (stopped || at.now.since(self.last_commit) >= REMEMBER_CHECKPOINT_EVERY));
@@ -148,10 +152,9 @@ impl Job {
             }
             return;
         }
-        let blind = self
-            .trial
-            .as_ref()
-            .is_some_and(|trial| trial.cancelled_blind);
+        // A run that has restored says so, unless it was waiting for slots at its end.
+        let restored = self.run.has_run && self.run.from.is_some();
+        let blind = (self.trial.as_ref()).is_some_and(|trial| trial.cancelled_blind || restored);
         let was_executing = !blind && state_before.is_some_and(|state| state != RunState::Starting);
         let has_run = blind || self.run.has_run;
         self.restore = self.restore_after(seen.checkpoints.as_ref(), was_executing, has_run);

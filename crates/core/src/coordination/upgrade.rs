@@ -354,8 +354,13 @@ impl Job {
         {
             return self.proved(None, at);
         }
-        // A poll that did not read the checkpoints of a running job is no evidence against it.
-        if waited < timeout || (seen.checkpoints.is_none() && seen.state == RunState::Running) {
+        let is_early = match seen.state {
+            // Flink says nothing of its checkpoints now, and fails it soon enough if it finds no slots.
+            RunState::Starting => waited < PROVE_WITHIN,
+            // A poll that did not read the checkpoints is no evidence against it.
+            _ => seen.checkpoints.is_none(),
+        };
+        if is_early || waited < timeout {
             return;
         }
         let doubt = Doubt::NoCheckpoint {

@@ -296,7 +296,7 @@ impl WorkerJobs {
             }
             self.changed.insert(change.job);
         }
-        self.advance_operations(at);
+        self.advance_operations(step.commands.keys(), at);
         let fresh = |id: JobId| {
             let entries = self
                 .dossiers

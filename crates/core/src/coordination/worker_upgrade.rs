@@ -274,8 +274,14 @@ impl WorkerJobs {
         self.changed.insert(id.clone());
     }
 
-    pub(super) fn advance_operations(&mut self, at: &Moment) {
-        for id in self.operating.clone() {
+    /// Every job that is not at rest is `reviewed` at least twice a second.
+    pub(super) fn advance_operations<'a>(
+        &mut self,
+        reviewed: impl Iterator<Item = &'a JobId>,
+        at: &Moment,
+    ) {
+        let operating = reviewed.filter(|&id| self.operating.contains(id));
+        for id in operating.cloned().collect::<Vec<_>>() {
             let step = self
                 .get(&id)
                 .map(|(job, dossier)| self.next_step(job, dossier, at.now));

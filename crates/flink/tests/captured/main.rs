@@ -4,5 +4,6 @@
 #![expect(clippy::unwrap_used, reason = "a panic in a helper fails its test")]
 
 mod requests;
+mod savepoints;
 mod server;
 mod watching;

@@ -103,7 +103,10 @@ fn scaling(job: &v1::Job, steps: &[String]) -> String {
     let why = wording::text(assessment.reason.as_ref());
     match steps {
         [] => format!("Weir would leave its size as it is for now: {why}"),
-        _ => format!("Weir would rescale {}: {why}", steps.join(", ")),
+        _ => format!(
+            "Weir would rescale {}, once nothing holds it back. For now: {why}",
+            steps.join(", ")
+        ),
     }
 }
 

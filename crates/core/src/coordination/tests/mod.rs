@@ -9,4 +9,5 @@ mod recovery;
 mod rescale;
 mod rig;
 mod savepoints;
+mod upgrade_invariants;
 mod upgrades;
