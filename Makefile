@@ -9,7 +9,7 @@ SHELL_FILES := .ci/run deploy/debian/postinst deploy/debian/prerm scripts/common
 PYTHON_FILES := $(shell git ls-files '*.py' 2>/dev/null)
 
 .PHONY: chaos chaos-unfenced bench-takeover
-.PHONY: dist check-deploy build run run-workers bench-failover test lint test-tools
+.PHONY: dist check-deploy build run run-workers bench-failover test lint lint-web test-tools
 
 build:
 	cargo build --workspace --locked
@@ -54,9 +54,16 @@ check-deploy:
 
 test-tools:
 	@for version in $(FLINK_VERSIONS); do scripts/get flink $$version >/dev/null || exit; done
-	@for tool in example-jar kafka kafka-example-jar nats-server nats-server-current grpcurl python jaeger prometheus promtool; do scripts/get $$tool >/dev/null || exit; done
+	@for tool in example-jar kafka kafka-example-jar nats-server nats-server-current grpcurl python jaeger prometheus promtool chromium web-tools; do scripts/get $$tool >/dev/null || exit; done
 
-lint:
+# The dashboard's JavaScript, whose types are checked against the protos.
+lint-web:
+	mkdir -p target
+	"$$(scripts/get web-tools)/.bin/biome" ci --error-on-warnings
+	"$$(scripts/get buf)" build proto --output '-#format=json' | node scripts/api-types.mjs >target/api.d.ts
+	"$$(scripts/get web-tools)/.bin/tsc" --project crates/gateway
+
+lint: lint-web
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	"$$(scripts/get buf)" lint proto

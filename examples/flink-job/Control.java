@@ -45,7 +45,7 @@ final class Control {
         boolean timed = sinceFirstStartMillis >= options.crashAfterMillis
                 && folder.resolve("crashed").toFile().createNewFile();
         if (timed || folder.resolve("crash").toFile().delete() || folder.resolve("keep-crashing").toFile().exists()) {
-            throw new IllegalStateException("the example job crashed on purpose");
+            throw new IllegalStateException(options.crashMessage);
         }
     }
 

@@ -23,6 +23,8 @@ final class Options implements Serializable {
     final double sourceCostMillis;
     /** {@code --crash-after}: fails once, this many seconds after the first start. */
     final long crashAfterMillis;
+    /** {@code --crash-message}: what a crash says. */
+    final String crashMessage;
     /** {@code --records}: finishes after about this many. */
     final long records;
     /** {@code --kafka-metrics}: whether to name each partition in a metric, as Kafka's reader does. */
@@ -53,6 +55,7 @@ final class Options implements Serializable {
         costMillis = Double.parseDouble(take(given, "--cost", "1"));
         sourceCostMillis = Double.parseDouble(take(given, "--source-cost", "0"));
         crashAfterMillis = millis(take(given, "--crash-after", "Infinity"));
+        crashMessage = take(given, "--crash-message", "the example job crashed on purpose");
         records = (long) Double.parseDouble(take(given, "--records", "Infinity"));
         kafkaMetrics = Boolean.parseBoolean(take(given, "--kafka-metrics", "true"));
         controlFolder = given.remove("--control");

@@ -76,7 +76,8 @@ impl ExampleJob {
         lines.lines().filter_map(offset).collect()
     }
 
-    fn file(&self, name: &str) -> PathBuf {
+    /// A file of `Control.java`.
+    pub fn file(&self, name: &str) -> PathBuf {
         self.control.path().join(name)
     }
 

@@ -1,12 +1,14 @@
 //! Whether the services of this process are doing their work.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
+use axum::serve::ListenerExt;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use weir_transport::Listener;
@@ -69,17 +71,22 @@ impl Health {
         let _ = self.0.subscribe().wait_for(all_serving).await;
     }
 
-    /// Serves `/healthz`, which answers while the process runs, `/readyz` and `/metrics`.
+    /// Serves `/healthz`, which answers while the process runs, `/readyz`, `/metrics` and `pages`.
     pub async fn serve(
         self,
         listener: Listener,
+        pages: Router,
         shutdown: CancellationToken,
     ) -> anyhow::Result<()> {
         let routes = Router::new()
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(readiness))
             .route("/metrics", get(async || metrics::exposition()))
-            .with_state(self);
+            .with_state(self)
+            .merge(pages)
+            .into_make_service_with_connect_info::<SocketAddr>();
+        // Axum gives the peer's address only for a listener of its own kinds.
+        let listener = listener.tap_io(|_| ());
         Ok(shutdown
             .run_until_cancelled(axum::serve(listener, routes).into_future())
             .await

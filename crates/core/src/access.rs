@@ -132,6 +132,14 @@ impl Grant {
             .is_none_or(|role| role == needed || (role, needed) == (Role::Operate, Role::Read))
     }
 
+    /// The same holder with only this role, if it has it.
+    pub fn narrowed_to(&self, role: Role) -> Option<Self> {
+        self.has(role).then(|| Self {
+            role: Some(role),
+            ..self.clone()
+        })
+    }
+
     /// A worker's token bears the name of its worker, or a pattern such as `pool-*`.
     pub fn speaks_for(&self, worker: &str) -> bool {
         self.role

@@ -25,7 +25,7 @@ const SUBMIT_TIMEOUT: Duration = Duration::from_mins(2);
 const PLANNER_TIMEOUT: Duration = Duration::from_secs(3);
 const DEFAULT_PAST_EVENTS: u32 = 50;
 
-type Reply<T> = Result<Response<T>, Status>;
+pub(crate) type Reply<T> = Result<Response<T>, Status>;
 
 pub(crate) struct Control {
     pub(crate) bus: Bus,
@@ -99,7 +99,7 @@ impl Control {
         match self.ask_planner::<v1::AssessmentsResponse>(call).await {
             Ok(mut response) => jobs
                 .iter_mut()
-                .for_each(|job| job.assessment = response.assessments.remove(&job.id)),
+                .for_each(|job| job.set_assessment(response.assessments.remove(&job.id))),
             Err(status) => warnings.push(status.message().to_owned()),
         }
     }

@@ -34,13 +34,19 @@ pub(crate) struct Workers {
 }
 
 /// The service, and the pulse that must run beside it.
-pub(crate) fn serve(bus: &Bus) -> (WorkerServiceServer<Workers>, impl Future<Output = ()>) {
+pub(crate) fn serve(
+    bus: &Bus,
+) -> (
+    WorkerServiceServer<Workers>,
+    impl Future<Output = ()> + use<>,
+) {
     let gateway = rand::random();
     let workers = Workers {
         bus: bus.clone(),
         gateway,
         streams: AtomicU64::new(1),
     };
+    let bus = bus.clone();
     let pulse = async move {
         let mut ticks = clock::every(PULSE_INTERVAL);
         loop {

@@ -1,5 +1,7 @@
 //! The planner's assessments.
 
+use std::collections::BTreeMap;
+
 use weir_core::scaling::{Assessment, VertexAssessment};
 use weir_core::time::Time;
 
@@ -19,6 +21,7 @@ impl v1::Assessment {
             taskmanagers_wanted: assessment
                 .shortfall
                 .map_or(0, |shortfall| shortfall.taskmanagers),
+            proposed_slots: None,
             lag: assessment.lag.map(wire::span),
             vertices: assessment
                 .vertices
@@ -27,6 +30,29 @@ impl v1::Assessment {
                 .map(Into::into)
                 .collect(),
         }
+    }
+}
+
+impl v1::Job {
+    /// The planner keeps no graph, so the slots of its proposal are counted here.
+    pub fn set_assessment(&mut self, assessment: Option<v1::Assessment>) {
+        self.assessment = assessment.map(|assessment| v1::Assessment {
+            proposed_slots: self.slots_at(&assessment.proposal),
+            ..assessment
+        });
+    }
+
+    fn slots_at(&self, proposal: &BTreeMap<String, u32>) -> Option<u32> {
+        if proposal.is_empty() {
+            return None;
+        }
+        let (graph, mut sizes) = self.graph().ok()?;
+        sizes.extend(
+            proposal
+                .iter()
+                .map(|(id, &size)| (id.as_str().into(), size)),
+        );
+        Some(graph.slots(&sizes))
     }
 }
 

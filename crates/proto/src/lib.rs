@@ -6,6 +6,7 @@ mod assessment;
 mod event;
 mod graph;
 mod job;
+pub mod json;
 mod observation;
 mod operation;
 mod reason;

@@ -62,6 +62,8 @@ pub(crate) enum Command {
     History(Watched<JobArg>),
     /// Show the decisions of all services
     Events(client::events::Args),
+    /// Print a link that signs one browser in to the dashboard, within 10 minutes
+    Dashboard,
     /// Show what Weir would do about a job, and then let it act
     Manage(adopt::ManageArgs),
     /// Have Weir only say what it would do about a job

@@ -48,6 +48,7 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Explain(args) => args.run(global, explain::run),
         Command::History(args) => args.run(global, events::history),
         Command::Events(args) => with_api(global, async |api| events::events(api, args).await),
+        Command::Dashboard => with_api(global, client::dashboard::run),
         Command::Adopt(args) => adopt::adopt(args, global),
         Command::Manage(args) => with_api(global, async |api| adopt::manage(api, args).await),
         Command::Advise(args) => with_api(global, async |api| steer::advise(api, args).await),

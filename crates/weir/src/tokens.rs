@@ -60,7 +60,7 @@ impl FileArg {
         owner: &str,
         global: &Global,
     ) -> anyhow::Result<(Access, impl Future<Output = ()> + use<>)> {
-        let (owner, path) = (Grant::owner(owner), self.path(global)?);
+        let (grant, path) = (Grant::owner(owner), self.path(global)?);
         ensure!(
             self.tokens_file.is_none() || path.exists(),
             "there is no file {}; `weir token create` makes it",
@@ -68,9 +68,9 @@ impl FileArg {
         );
         let load = move || {
             let listed = read(&path)?.into_iter().filter_map(|line| line.grant);
-            anyhow::Ok([owner.clone()].into_iter().chain(listed).collect())
+            anyhow::Ok([grant.clone()].into_iter().chain(listed).collect())
         };
-        let access = Access::new(load()?)?;
+        let access = Access::new(owner, load()?)?;
         let following = access.clone();
         Ok((access, async move {
             let (mut ticks, mut was_readable) = (clock::every(REREAD_EVERY), true);

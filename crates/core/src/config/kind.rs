@@ -36,6 +36,8 @@ pub(super) enum Kind {
     /// Fit to be part of a NATS subject and of a stream's name.
     Token,
     Url,
+    /// For a browser to open. It holds this placeholder, if that is not empty.
+    Link(&'static str),
     Pattern,
     File,
     Labels,
@@ -132,7 +134,7 @@ impl Kind {
                 .and_then(|items| health::urls(&items))
                 .map(Value::Urls),
             Self::Version => Version::parse(text).map(Value::Version),
-            Self::Token | Self::Url | Self::Pattern | Self::Folder => {
+            Self::Token | Self::Url | Self::Link(_) | Self::Pattern | Self::Folder => {
                 Some(Value::Text(text.to_owned()))
             }
         };
@@ -154,6 +156,12 @@ impl Kind {
                 (1..=MAX_TOKEN).contains(&text.len()) && text.bytes().all(allowed)
             }
             (Self::Folder, Value::Text(text)) => text.starts_with('/') || text.contains(":/"),
+            (Self::Link(placeholder), Value::Text(text)) => {
+                let is_fit = |url: Url| {
+                    ["http", "https"].contains(&url.scheme()) && url.password().is_none()
+                };
+                text.contains(placeholder) && Url::parse(text).is_ok_and(is_fit)
+            }
             _ => true,
         }
     }
@@ -206,6 +214,8 @@ impl fmt::Display for Kind {
             Self::Secret => f.write_str("text, which is never shown"),
             Self::SecretUrls => f.write_str("a list of http or https URLs, which are never shown"),
             Self::Folder => f.write_str("a URI or an absolute path"),
+            Self::Link("") => f.write_str("an http or https URL with no password"),
+            Self::Link(placeholder) => write!(f, "{}, holding `{placeholder}`", Self::Link("")),
             Self::Pattern => f.write_str("a pattern with `*` and `?`"),
         }
     }

@@ -23,6 +23,9 @@ pub struct WeirConfig {
     pub namespace: String,
     /// Whether discovered jobs are managed, and not only advised.
     pub manage: bool,
+    pub dashboard_url: Option<String>,
+    /// With `{trace_id}` in it.
+    pub trace_url: Option<String>,
     pub leases: LeaseSettings,
     pub on_call: OnCallSettings,
     /// For a cluster that does not say.
@@ -83,6 +86,8 @@ impl WeirConfig {
             leases: super::workers::leases(&shared)?,
             on_call: OnCallSettings::read(&shared)?,
             elastic,
+            dashboard_url: shared.get(table::DASHBOARD_URL)?,
+            trace_url: shared.get(table::TRACE_URL)?,
             shared,
             rules,
             named,

@@ -15,6 +15,8 @@ pub(super) const POLL_INTERVAL: &str = "weir.poll-interval";
 pub(super) const NAMESPACE: &str = "weir.namespace";
 pub(super) const MANAGE: &str = "weir.manage";
 pub(super) const ELASTIC: &str = "weir.elastic";
+pub(super) const DASHBOARD_URL: &str = "weir.dashboard.url";
+pub(super) const TRACE_URL: &str = "weir.dashboard.trace-url";
 pub(super) const CLUSTER_URL: &str = "weir.clusters.NAME.url";
 pub(super) const CLUSTER_ELASTIC: &str = "weir.clusters.NAME.elastic";
 pub(super) const RULE_CLUSTER: &str = "weir.rules.NAME.cluster";
@@ -106,6 +108,10 @@ const PROCESS: &[Key] = &[
         "Whether discovered jobs are managed, and not only advised. `--manage` sets it."),
     key(ELASTIC, Kind::Flag, "false",
         "Whether clusters start TaskManagers on demand, so that a job may grow past the free slots."),
+    key(DASHBOARD_URL, Kind::Link(""), "",
+        "Where browsers reach the dashboard, if not at `--http` itself. Sign-in links begin with it."),
+    key(TRACE_URL, Kind::Link("{trace_id}"), "",
+        "The dashboard's link to a trace, such as `http://jaeger:16686/trace/{trace_id}`."),
     key(super::workers::LEASE, Kind::Duration(2000), "10 s",
         "How long a worker's tasks run without word from Weir, and so how long a silent worker's tasks wait to be replaced."),
     key(super::workers::HEARTBEAT_INTERVAL, Kind::Duration(50), "500 ms",

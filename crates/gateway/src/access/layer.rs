@@ -2,18 +2,17 @@
 
 use std::net::SocketAddr;
 
-use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::HeaderMap;
 use axum::middleware::{Next, from_fn_with_state};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use futures::{StreamExt, stream};
 use http_body::Frame;
 use http_body_util::{BodyStream, StreamBody};
 use tokio_util::sync::CancellationToken;
+use tonic::Status;
 use tonic::service::Routes;
-use tonic::{Code, Status};
 use weir_chassis::calls;
 use weir_core::access::Role;
 
@@ -25,16 +24,13 @@ const OPEN: [&str; 3] = [
     "/grpc.reflection.v1.ServerReflection/",
     "/grpc.reflection.v1alpha.ServerReflection/",
 ];
+/// Its code stands in for a token.
+const REDEEM_LINK: &str = "/weir.v1.DashboardService/RedeemLink";
 
 impl Access {
     pub(crate) fn guard_grpc(&self, routes: Routes) -> Routes {
         let gate = from_fn_with_state(self.clone(), grpc);
         routes.into_axum_router().layer(gate).into()
-    }
-
-    /// Has each of these HTTP routes ask for a token: `read` for GET and HEAD, else `operate`.
-    pub fn guard_http(&self, routes: Router) -> Router {
-        routes.route_layer(from_fn_with_state(self.clone(), http))
     }
 
     async fn pass(
@@ -67,7 +63,7 @@ impl Access {
 
 async fn grpc(State(access): State<Access>, request: Request, next: Next) -> Response {
     let path = request.uri().path();
-    if OPEN.iter().any(|service| path.starts_with(service)) {
+    if path == REDEEM_LINK || OPEN.iter().any(|service| path.starts_with(service)) {
         return next.run(request).await;
     }
     match access.pass(access.needed_for(path), request, next).await {
@@ -75,26 +71,6 @@ async fn grpc(State(access): State<Access>, request: Request, next: Next) -> Res
         Ok((response, _)) if response.headers().contains_key(Status::GRPC_STATUS) => response,
         Ok((response, revoked)) => response.map(|body| until(revoked, body)),
         Err(status) => status.into_http(),
-    }
-}
-
-async fn http(State(access): State<Access>, request: Request, next: Next) -> Response {
-    let needed = if request.method().is_safe() {
-        Role::Read
-    } else {
-        Role::Operate
-    };
-    match access.pass(needed, request, next).await {
-        Ok((response, revoked)) => response.map(|body| until(revoked, body)),
-        Err(status) => {
-            let code = match status.code() {
-                Code::Unauthenticated => StatusCode::UNAUTHORIZED,
-                Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
-                _ => StatusCode::FORBIDDEN,
-            };
-            let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
-            (code, challenge, status.message().to_owned()).into_response()
-        }
     }
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod backup;
 pub(crate) mod clusters;
 pub(crate) mod config;
 mod connection;
+pub(crate) mod dashboard;
 pub(crate) mod events;
 pub(crate) mod explain;
 pub(crate) mod jobs;

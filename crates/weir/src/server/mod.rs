@@ -28,7 +28,7 @@ pub(crate) struct UpArgs {
     /// Where the gRPC API listens [default: 127.0.0.1:7460, or a free port if that is taken]
     #[arg(long, value_name = "ADDR", env = "WEIR_GRPC")]
     grpc: Option<String>,
-    /// Where /healthz and /readyz listen [default: 127.0.0.1:7461, or a free port if that is taken]
+    /// Where the dashboard, /healthz and /readyz listen [default: 127.0.0.1:7461, or a free port if that is taken]
     #[arg(long, value_name = "ADDR", env = "WEIR_HTTP")]
     http: Option<String>,
     /// Take only clients with a certificate that this authority signed, on every port

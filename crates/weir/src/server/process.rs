@@ -1,10 +1,12 @@
 //! Runs some of the services in this process, until a signal or the failure of one.
 
 use std::env;
+use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use axum::Router;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +14,10 @@ use weir_chassis::bus::{Bus, Nats};
 use weir_chassis::health::Health;
 use weir_chassis::telemetry::Telemetry;
 use weir_chassis::{Chassis, Service};
+use weir_core::access::Role;
 use weir_core::config::WeirConfig;
+use weir_core::time::Roughly;
+use weir_gateway::{Dashboard, LINK_VALID_FOR};
 
 use super::listen::Ports;
 use super::private_nats::PrivateNats;
@@ -120,7 +125,8 @@ impl Process<'_> {
         let data_dir = self.data_dir.path().to_owned();
         let chassis = Chassis::new(bus, data_dir, health.clone(), self.shutdown.clone()).await?;
         let mut tasks = JoinSet::new();
-        let mut grpc = None;
+        let http = ports.http(self.args.http.as_deref()).await?;
+        let (mut grpc, mut dashboard, mut pages) = (None, None, Router::new());
         for &service in self.services {
             data_dir::create_private(&chassis.folder(service))?;
             let (chassis, config) = (chassis.clone(), self.config.clone());
@@ -143,16 +149,24 @@ impl Process<'_> {
                     let token = self.data_dir.settle_token(self.global.token.as_deref())?;
                     let (access, following) = self.args.tokens.follow(&token, self.global)?;
                     tokio::spawn(following);
-                    tasks.spawn(weir_gateway::run(chassis, port.listener, access))
+                    let is_safe = ports.may_carry_tokens(self.args.http.as_deref()).await?;
+                    let address = is_safe.then_some(&*http.address);
+                    let board = dashboard.insert(Dashboard::new(access.clone(), &config, address));
+                    let serving;
+                    (pages, serving) = weir_gateway::start(chassis, port.listener, &access, board)?;
+                    tasks.spawn(serving)
                 }
             };
         }
-        let http = ports.http(self.args.http.as_deref()).await?;
-        tasks.spawn(health.clone().serve(http.listener, self.shutdown.clone()));
+        tasks.spawn(
+            health
+                .clone()
+                .serve(http.listener, pages, self.shutdown.clone()),
+        );
 
         // The address appears last, so a script that waits for it finds every service ready.
         let mut outcome = tokio::select! {
-            () = health.all_serving() => self.announce(grpc.as_deref(), &http.address),
+            () = health.all_serving() => self.announce(grpc.as_deref(), &http.address, dashboard.as_ref()),
             Some(ended) = tasks.join_next() => ended?,
         };
         let announced = grpc.is_some() && outcome.is_ok() && !self.shutdown.is_cancelled();
@@ -175,13 +189,28 @@ impl Process<'_> {
         outcome.map(|()| Ending::Stopped)
     }
 
-    fn announce(&self, grpc: Option<&str>, http: &str) -> anyhow::Result<()> {
+    fn announce(
+        &self,
+        grpc: Option<&str>,
+        http: &str,
+        dashboard: Option<&Dashboard>,
+    ) -> anyhow::Result<()> {
         if let Some(address) = grpc {
             self.data_dir.leave_address(address)?;
         }
+        // Output that is not a terminal may be a log, whose readers must not get to run programs.
+        let (role, rights) = if io::stdout().is_terminal() {
+            (Role::Operate, "")
+        } else {
+            (Role::Read, ", read-only")
+        };
+        let link = dashboard.and_then(|dashboard| dashboard.owners_link(role));
+        if dashboard.is_some() && link.is_none() {
+            output::warn([Dashboard::OFF]);
+        }
         if self.global.output == Format::Json {
             return output::json(
-                &serde_json::json!({ "grpc": grpc, "http": http, "data_dir": self.data_dir.path() }),
+                &serde_json::json!({ "grpc": grpc, "http": http, "dashboard": link, "data_dir": self.data_dir.path() }),
             );
         }
         let what = if let [only] = self.services {
@@ -195,6 +224,12 @@ impl Process<'_> {
         output::line(format!(
             "{what} is up: {api}health on {http}, data in {}",
             self.data_dir.path().display()
-        ))
+        ))?;
+        link.map_or(Ok(()), |link| {
+            output::line(format!(
+                "Dashboard: {link} (signs in once within {}{rights}; `weir dashboard` makes more)",
+                Roughly(LINK_VALID_FOR)
+            ))
+        })
     }
 }
