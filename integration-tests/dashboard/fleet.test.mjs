@@ -118,7 +118,7 @@ test("a fleet of several pages is listed a hundred at a time, and searched whole
   for (let number = 1; number <= 260; number++) {
     cluster.run({ name: `old-${number}`, vertices: [source] });
   }
-  await page.getByRole("link", { name: "Jobs" }).click();
+  await page.getByRole("navigation").getByRole("link", { name: "Jobs" }).click();
   await shows(tile("Need attention"), "of 265 jobs");
   assert.equal(await rows.count(), 100);
   await page.getByRole("button", { name: "Show more (165)" }).click();
