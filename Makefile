@@ -54,7 +54,7 @@ check-deploy:
 
 test-tools:
 	@for version in $(FLINK_VERSIONS); do scripts/get flink $$version >/dev/null || exit; done
-	@for tool in example-jar kafka kafka-example-jar nats-server nats-server-current grpcurl python jaeger prometheus promtool chromium web-tools; do scripts/get $$tool >/dev/null || exit; done
+	@for tool in example-jar kafka kafka-example-jar nats-server nats-server-current grpcurl python jaeger prometheus promtool alertmanager minio chromium web-tools; do scripts/get $$tool >/dev/null || exit; done
 
 # The dashboard's JavaScript, whose types are checked against the protos.
 lint-web:

@@ -14,6 +14,7 @@ import java.util.OptionalDouble;
  *   <li>{@code rate} holds the records a second, in place of {@code --rate}.
  *   <li>{@code crash} makes the job fail once, and is removed.
  *   <li>{@code keep-crashing} makes the job fail for as long as it exists.
+ *   <li>{@code hang} makes one subtask of the keyed operator hang until it is restarted, and is removed.
  *   <li>{@code starts} is written by the job: a line of time, partition and offset each time that
  *       it starts to read a partition. An offset above 0 came from a checkpoint.
  * </ul>
@@ -21,6 +22,7 @@ import java.util.OptionalDouble;
 final class Control {
     private final Options options;
     private final Path folder;
+    private long nextLookMillis;
 
     Control(Options options) throws IOException {
         this.options = options;
@@ -46,6 +48,16 @@ final class Control {
                 && folder.resolve("crashed").toFile().createNewFile();
         if (timed || folder.resolve("crash").toFile().delete() || folder.resolve("keep-crashing").toFile().exists()) {
             throw new IllegalStateException(options.crashMessage);
+        }
+    }
+
+    void hangIfDue() throws InterruptedException {
+        long now = System.currentTimeMillis();
+        if (now >= nextLookMillis) {
+            nextLookMillis = now + 200;
+            if (folder.resolve("hang").toFile().delete()) {
+                Thread.sleep(Long.MAX_VALUE);
+            }
         }
     }
 

@@ -14,6 +14,7 @@ final class Enrich extends RichMapFunction<Tuple3<Integer, Long, String>, Long> 
     private final Options options;
     private transient ValueState<Long> ordersSeen;
     private transient Cost cost;
+    private transient Control control;
 
     Enrich(Options options) {
         this.options = options;
@@ -28,7 +29,13 @@ final class Enrich extends RichMapFunction<Tuple3<Integer, Long, String>, Long> 
         if (ordersSeen == null) {
             ordersSeen = getRuntimeContext().getState(new ValueStateDescriptor<>("orders-seen", Types.LONG));
             cost = new Cost(options.costMillis);
+            control = new Control(options);
+            Thread.sleep(options.loadMillis);
         }
+        if (options.crashAbove > 0 && getRuntimeContext().getTaskInfo().getNumberOfParallelSubtasks() > options.crashAbove) {
+            throw new IllegalStateException("the example job has too many subtasks");
+        }
+        control.hangIfDue();
         long seen = ordersSeen.value() == null ? 0 : ordersSeen.value();
         if (seen != order.f1 / CUSTOMERS_A_PARTITION) {
             throw new IllegalStateException("state was lost or repeated at offset " + order.f1);

@@ -25,6 +25,10 @@ final class Options implements Serializable {
     final long crashAfterMillis;
     /** {@code --crash-message}: what a crash says. */
     final String crashMessage;
+    /** {@code --crash-above}: the keyed operator fails if it has more subtasks. It needs Flink 1.19. */
+    final int crashAbove;
+    /** {@code --load-for}: the seconds that the keyed operator takes over its first record. */
+    final long loadMillis;
     /** {@code --records}: finishes after about this many. */
     final long records;
     /** {@code --kafka-metrics}: whether to name each partition in a metric, as Kafka's reader does. */
@@ -56,6 +60,8 @@ final class Options implements Serializable {
         sourceCostMillis = Double.parseDouble(take(given, "--source-cost", "0"));
         crashAfterMillis = millis(take(given, "--crash-after", "Infinity"));
         crashMessage = take(given, "--crash-message", "the example job crashed on purpose");
+        crashAbove = Integer.parseInt(take(given, "--crash-above", "0"));
+        loadMillis = millis(take(given, "--load-for", "0"));
         records = (long) Double.parseDouble(take(given, "--records", "Infinity"));
         kafkaMetrics = Boolean.parseBoolean(take(given, "--kafka-metrics", "true"));
         controlFolder = given.remove("--control");

@@ -56,6 +56,11 @@ impl ExampleJob {
         self.write("crash", "");
     }
 
+    /// Makes one subtask of [`ENRICH`] hang until it is restarted.
+    pub fn hang(&self) {
+        self.write("hang", "");
+    }
+
     /// Makes the job fail at every start, until [`Self::stop_crashing`].
     pub fn keep_crashing(&self) {
         self.write("keep-crashing", "");

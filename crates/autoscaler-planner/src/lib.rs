@@ -15,6 +15,7 @@ use weir_chassis::trace::Traced;
 use weir_chassis::{Chassis, Service, clock};
 use weir_core::config::{self, Keys};
 use weir_core::id::{ClusterId, JobId};
+use weir_core::incidents::{self, Concerns};
 use weir_core::observation::{JobObservation, Observation};
 use weir_core::planning::{Plan, Reception, Step};
 use weir_core::scaling::{JobView, Room, Settings};
@@ -40,6 +41,7 @@ pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
             judge,
             archive: Archive::new(series.clone()),
             rooms: HashMap::new(),
+            concerns: HashMap::new(),
             settings: HashMap::new(),
         };
         let mut calls = chassis.bus.calls(SERVICE).await?;
@@ -70,6 +72,7 @@ struct Planner {
     archive: Archive,
     /// The free slots of each cluster that answered its last poll.
     rooms: HashMap<ClusterId, Room>,
+    concerns: HashMap<JobId, Concerns>,
     /// Most jobs have the same few settings, which need not be parsed at each poll.
     settings: HashMap<Keys, Option<Settings>>,
 }
@@ -78,7 +81,8 @@ impl Planner {
     async fn observe(&mut self, observation: Traced<Observation>) -> anyhow::Result<()> {
         match observation.value {
             Observation::Job(seen) => {
-                return self.assess(&seen, observation.parent.as_deref()).await;
+                self.assess(&seen, observation.parent.as_deref()).await?;
+                return self.raise_concerns(&seen).await;
             }
             Observation::Cluster(seen) => match seen.answer {
                 Ok(view) => {
@@ -92,6 +96,31 @@ impl Planner {
             },
         };
         Ok(())
+    }
+
+    async fn raise_concerns(&mut self, seen: &JobObservation) -> anyhow::Result<()> {
+        let Judge { jobs, records, .. } = &self.judge;
+        if self.concerns.len() > records.len() {
+            self.concerns.retain(|id, _| records.contains_key(id));
+        }
+        let raised = jobs
+            .job_of_run(&seen.cluster, &seen.run)
+            .and_then(|(id, _)| {
+                let (at, assessment) = records.get(id)?.latest()?;
+                let concerns = self.concerns.entry(id.clone()).or_default();
+                Some((
+                    id.clone(),
+                    concerns.weigh(assessment, None, at)?,
+                    assessment.reason.clone(),
+                ))
+            });
+        let Some((id, concerns, otherwise)) = raised else {
+            return Ok(());
+        };
+        let reason = concerns.first().unwrap_or(&otherwise);
+        let concerns = concerns.iter().map(Into::into).collect();
+        let kind = Kind::ConcernsRaised(v1::ConcernsRaised { concerns });
+        self.judge.decide(&id, reason, Some(kind), None).await
     }
 
     async fn assess(&mut self, seen: &JobObservation, parent: Option<&str>) -> anyhow::Result<()> {
@@ -115,6 +144,12 @@ impl Planner {
             return Ok(());
         };
         let reception = match job.state() {
+            _ if job
+                .incident_kind()
+                .is_some_and(incidents::Kind::holds_planner) =>
+            {
+                Reception::Busy
+            }
             v1::JobState::Running if job.cannot_rescale.is_none() => Reception::Act,
             v1::JobState::Running => Reception::Advise,
             _ => Reception::Busy,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::health::Health;
 use crate::id::FlinkJobId;
 use crate::observation::{Checkpoints, Failure, JobObservation, RunState};
 use crate::time::Time;
@@ -55,6 +56,7 @@ impl fmt::Display for Verdict {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Watch {
+    pub health: Health,
     reported: Option<(FlinkJobId, Time)>,
     #[serde(skip)]
     absent: Option<(FlinkJobId, u32)>,

@@ -1,5 +1,6 @@
 //! Judges from observations whether a job has failed. The rules are in [`weir_core::detection`].
 
+mod health;
 mod workers;
 
 use std::collections::HashSet;
@@ -20,9 +21,11 @@ pub async fn run(chassis: Chassis, leases: LeaseSettings) -> anyhow::Result<()> 
     let worker_store = chassis.open_second_store(SERVICE, CLUSTER)?;
     let judge_flink = || async {
         let mut judge = Judge::open(&chassis.bus, &store, SERVICE).await?;
+        let mut doctor = health::Doctor::default();
         chassis.health.serving(SERVICE);
         loop {
             let observation = judge.next().await?;
+            doctor.examine(&mut judge, &observation).await?;
             for (job, verdict) in verdicts(&mut judge, &observation.value) {
                 let reason = Reason::of(&verdict);
                 let kind = Kind::FailureDetected(verdict.into());

@@ -22,8 +22,6 @@ const REPORT_EXCEPTIONS_FOR: Duration = Duration::from_mins(15);
 const LATE_CHECKPOINT: Duration = Duration::from_secs(3);
 const READ_TRIES: u64 = 3;
 const VERTICES_A_POLL: usize = 2;
-/// Of one subtask's time. A vertex that was less busy in all has no hung subtask.
-const ONE_BUSY_SUBTASK: f64 = 0.8;
 
 #[derive(Deserialize)]
 struct SubtaskList {
@@ -125,7 +123,6 @@ impl Examiner {
         let parallel = job.vertices.iter().filter(|it| it.parallelism() > 1);
         let mut busy: Vec<_> = parallel
             .filter_map(|vertex| Some((self.load.get(&vertex.id)?.1, &vertex.id)))
-            .filter(|(subtasks, _)| *subtasks >= ONE_BUSY_SUBTASK)
             .collect();
         busy.sort_by(|a, b| b.0.total_cmp(&a.0));
         let ids = busy.into_iter().map(|(_, id)| id);

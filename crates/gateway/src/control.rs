@@ -194,6 +194,28 @@ impl ControlService for Control {
         }))
     }
 
+    async fn list_incidents(
+        &self,
+        request: Request<v1::ListIncidentsRequest>,
+    ) -> Reply<v1::ListIncidentsResponse> {
+        self.relay(request, Call::ListIncidents).await
+    }
+
+    async fn close_incident(
+        &self,
+        request: Request<v1::CloseIncidentRequest>,
+    ) -> Reply<v1::CloseIncidentResponse> {
+        self.relay(request, Call::CloseIncident).await
+    }
+
+    async fn pause(&self, request: Request<v1::PauseRequest>) -> Reply<v1::PauseResponse> {
+        self.relay(request, Call::Pause).await
+    }
+
+    async fn unpause(&self, request: Request<v1::UnpauseRequest>) -> Reply<v1::UnpauseResponse> {
+        self.relay(request, Call::Unpause).await
+    }
+
     async fn watch_events(
         &self,
         request: Request<v1::WatchEventsRequest>,

@@ -14,12 +14,13 @@ use weir_chassis::mirror::Mirror;
 use weir_chassis::{clock, trace};
 use weir_core::config::Access;
 use weir_core::id::{ClusterId, FlinkJobId};
-use weir_core::observation::{ClusterObservation, ClusterView, ListedJob, Observation};
+use weir_core::observation::{ClusterObservation, ClusterView, Observation};
 use weir_core::secrets::Secrets;
 use weir_core::time::Time;
 use weir_flink::{Client, Error, JobWatcher};
 
 use crate::SERVICE;
+use crate::glance::Glances;
 
 /// Jobs of one cluster that are polled at the same time. A JobManager has four REST threads.
 const POLLS_AT_ONCE: usize = 8;
@@ -33,6 +34,9 @@ pub(crate) struct ClusterPoller {
     permits: Arc<Semaphore>,
     gauges: Arc<Board>,
     listing: bool,
+    /// Whether the jobs are to be polled after the next listing that starts.
+    jobs_due: bool,
+    glances: Glances,
     /// So that an outage takes one line in the log, and not one a poll.
     down: bool,
     /// By run and start time, since Flink's application mode uses an id again. A watcher is
@@ -42,7 +46,9 @@ pub(crate) struct ClusterPoller {
 
 pub(crate) struct Listing {
     pub(crate) cluster: ClusterId,
-    jobs: Result<Vec<ListedJob>, String>,
+    at: Time,
+    view: Result<ClusterView, String>,
+    with_jobs: bool,
 }
 
 pub(crate) struct Polled {
@@ -61,16 +67,26 @@ impl ClusterPoller {
             permits: Arc::new(Semaphore::new(POLLS_AT_ONCE)),
             gauges: Arc::default(),
             listing: false,
+            jobs_due: false,
+            glances: Glances::default(),
             down: false,
             watchers: HashMap::new(),
         }
     }
 
-    /// Starts to list the cluster, unless the last listing is still under way.
+    /// Starts a poll of the cluster and its jobs.
     pub(crate) fn list(&mut self, listings: &mut JoinSet<Listing>) {
-        if std::mem::replace(&mut self.listing, true) {
+        self.jobs_due = true;
+        self.glance(listings);
+    }
+
+    /// Starts to list the cluster if that is due, unless the last listing is still under way.
+    pub(crate) fn glance(&mut self, listings: &mut JoinSet<Listing>) {
+        let due = self.jobs_due || self.glances.is_due(clock::now());
+        if !due || std::mem::replace(&mut self.listing, true) {
             return;
         }
+        let with_jobs = std::mem::take(&mut self.jobs_due);
         let (cluster, client, bus) = (self.id.clone(), self.client.clone(), self.bus.clone());
         let gauges = self.gauges.clone();
         let list = async move {
@@ -78,7 +94,7 @@ impl ClusterPoller {
             let answer = async { client.clone()?.cluster().await };
             let answer = answer.await.map_err(|error| error.to_string());
             gauges.show(levels(&cluster, answer.as_ref().ok()));
-            let jobs = answer.clone().map(|view| view.jobs);
+            let view = answer.clone();
             publish(
                 &bus,
                 Observation::Cluster(ClusterObservation {
@@ -88,11 +104,17 @@ impl ClusterPoller {
                 }),
             )
             .await;
-            let live = jobs.iter().flatten().find(|job| job.state.is_live());
+            let mut jobs = view.iter().flat_map(|view| &view.jobs);
+            let live = jobs.find(|job| with_jobs && job.state.is_live());
             if let (Ok(client), Some(live)) = (&client, live) {
                 client.refresh_metrics(&live.id).await;
             }
-            Listing { cluster, jobs }
+            Listing {
+                cluster,
+                at,
+                view,
+                with_jobs,
+            }
         };
         listings.spawn(list.instrument(trace::span(SERVICE, "poll_cluster", None)));
     }
@@ -105,8 +127,11 @@ impl ClusterPoller {
         polls: &mut JoinSet<Polled>,
     ) {
         self.listing = false;
-        self.log_outage(listing.jobs.as_ref().err());
-        let Ok(jobs) = listing.jobs else { return };
+        self.log_outage(listing.view.as_ref().err());
+        self.glances.take_in(listing.view.as_ref().ok(), listing.at);
+        let (Ok(ClusterView { jobs, .. }), true) = (listing.view, listing.with_jobs) else {
+            return;
+        };
         let awaited = |run| {
             mirror
                 .job_of_run(&self.id, run)
@@ -163,7 +188,12 @@ impl ClusterPoller {
                     Ok(mut seen) => {
                         let causes = seen.vitals.exceptions.iter_mut().map(|it| &mut it.cause);
                         let last = seen.failure.as_mut().map(|it| &mut it.cause);
-                        causes.chain(last).for_each(|cause| secrets.hide(cause));
+                        let checkpoint =
+                            seen.vitals.pace.as_mut().and_then(|it| it.failure.as_mut());
+                        causes
+                            .chain(last)
+                            .chain(checkpoint)
+                            .for_each(|cause| secrets.hide(cause));
                         publish(&bus, Observation::Job(Box::new(seen))).await
                     }
                     Err(error) => {

@@ -1,6 +1,7 @@
 //! Polls Flink clusters, listens to workers, and publishes what it sees. It judges nothing and stores nothing.
 
 mod cluster;
+mod glance;
 mod workers;
 
 use std::collections::BTreeMap;
@@ -31,6 +32,7 @@ pub async fn run(chassis: Chassis, config: Arc<WeirConfig>) -> anyhow::Result<()
         let mut cycle = watch(&mut pollers, watchlist, &chassis.bus);
         // Every request runs as a task of its own, so a slow cluster or job delays no other.
         let (mut listings, mut polls) = (JoinSet::new(), JoinSet::new());
+        let mut glancing = clock::every(glance::SOONEST);
         let mut exporting = std::pin::pin!(chassis.bus.export_polls_that_matter());
         chassis.health.serving(SERVICE);
         loop {
@@ -44,6 +46,7 @@ pub async fn run(chassis: Chassis, config: Arc<WeirConfig>) -> anyhow::Result<()
                     let jobs = mirror.jobs_on(&CLUSTER.into()).collect();
                     workers.publish(jobs).await?;
                 }
+                _ = glancing.tick() => pollers.values_mut().for_each(|poller| poller.glance(&mut listings)),
                 Some(listing) = listings.join_next() => {
                     let listing = listing?;
                     if let Some(poller) = pollers.get_mut(&listing.cluster) {

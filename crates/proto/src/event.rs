@@ -2,6 +2,8 @@
 
 use weir_core::coordination::Proposal;
 use weir_core::detection::Verdict;
+use weir_core::health::Diagnosis;
+use weir_core::reason::Reason;
 
 use crate::v1;
 use crate::v1::event::Kind;
@@ -11,12 +13,23 @@ use crate::wire::{self, Invalid, required};
 /// What a verdict event asks the coordinator to weigh.
 pub enum Judgement {
     Failure(Verdict),
+    Health(Diagnosis),
     Rescale(Proposal),
+    Concerns(Vec<Reason>),
 }
 
 pub fn judgement(event: v1::Event) -> Result<Judgement, Invalid> {
     match required(event.kind, "kind")? {
         Kind::FailureDetected(detected) => Ok(Judgement::Failure(detected.try_into()?)),
+        Kind::HealthDiagnosed(diagnosed) => {
+            let what = required(event.reason, "reason")?.into();
+            Ok(Judgement::Health(
+                diagnosed.diagnosis(what, wire::time(event.time)),
+            ))
+        }
+        Kind::ConcernsRaised(raised) => Ok(Judgement::Concerns(
+            raised.concerns.into_iter().map(Into::into).collect(),
+        )),
         Kind::RescaleProposed(proposed) => Ok(Judgement::Rescale(Proposal {
             run: proposed.run.into(),
             from: wire::parallelism(proposed.from),

@@ -5,6 +5,7 @@
 mod assessment;
 mod event;
 mod graph;
+mod incident;
 mod job;
 pub mod json;
 mod observation;

@@ -15,6 +15,7 @@ use weir_proto::wire::required;
 use weir_proto::{Invalid, start_from, v1};
 
 use crate::coordinator::event_of;
+use crate::on_call;
 use crate::operations::{self, STARTS, awaited};
 use crate::worker_api::{self, Addressee};
 
@@ -103,6 +104,10 @@ fn dispatch(
         | Call::RemoveCluster(_) => {
             return Err(Refusal(Status::internal("that call is not about jobs")));
         }
+        Call::ListIncidents(request) => on_call::list(&request, fleet, workers)?,
+        Call::CloseIncident(request) => on_call::close(&request.id, fleet, at.now)?,
+        Call::Pause(request) => on_call::pause(request, fleet, workers, at.now)?,
+        Call::Unpause(request) => on_call::unpause(request, fleet, workers)?,
         Call::ListWorkers(_) => worker_api::dispatch(workers, call, at)?,
         Call::GetJob(request) => v1::GetJobResponse {
             job: job(fleet, &fleet.resolve(&request.job)?),

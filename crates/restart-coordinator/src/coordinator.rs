@@ -1,5 +1,6 @@
 //! The loop: decide, commit, act, acknowledge.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ use weir_chassis::{clock, metrics};
 use weir_core::config::ClusterChanges;
 use weir_core::coordination::{Answer, Entry, Fleet, Job, Moment};
 use weir_core::id::JobId;
+use weir_core::incidents::{self, Receiver};
 use weir_core::workers::CLUSTER;
 use weir_proto::v1::event::Kind;
 use weir_proto::{Judgement, v1};
@@ -26,8 +28,10 @@ use weir_proto::{Judgement, v1};
 use crate::executor::Executor;
 use crate::settings::{self, Settings, Source, Users};
 use crate::workers::{self, Stored, Workers};
-use crate::{SERVICE, api};
+use crate::{SERVICE, api, courier, on_call};
 
+/// It is also the pace that Slack allows a webhook.
+const REVIEW_EVERY: Duration = Duration::from_secs(1);
 const TIDY_EVERY: Duration = Duration::from_hours(1);
 
 pub(crate) struct Coordinator {
@@ -50,6 +54,8 @@ enum Finished {
     },
     /// The jar of a submission is on the shelf, so the submission can be decided.
     JarShelved(Box<Traced<v1::CoordinatorRequest>>, Caller),
+    /// With whether its receiver took it.
+    Delivery(incidents::Delivery, bool),
     Nothing,
 }
 
@@ -94,8 +100,9 @@ impl Coordinator {
         };
         let settings = Settings::new(source, changes);
         let config = &settings.in_force();
-        let (workers, jobs) = Workers::open(bus, config, jobs).await?;
-        let fleet = Fleet::new(config.clone(), jobs);
+        let (workers, jobs, desk) = Workers::open(bus, config, jobs).await?;
+        let mut fleet = Fleet::new(config.clone(), jobs);
+        *fleet.desk_mut() = desk;
         let mut coordinator = Self {
             bus: bus.clone(),
             fleet,
@@ -119,6 +126,7 @@ impl Coordinator {
         let mut calls = self.bus.calls(SERVICE).await?;
         let mut tidying = clock::every(TIDY_EVERY);
         self.commit_settings().await?;
+        let mut reviewing = clock::every(REVIEW_EVERY);
         health.serving(SERVICE);
         let mut advanced = clock::now();
         loop {
@@ -136,6 +144,7 @@ impl Coordinator {
                 }
                 observation = observations.next() => self.fleet.observe(&observation?.value, &moment(None)),
                 delivery = verdicts.next() => self.on_verdict(delivery?).await?,
+                _ = reviewing.tick() => self.review().await?,
                 _ = tidying.tick() => self.tidy().await?,
                 woken = self.workers.wake() => woken?,
                 () = tokio::time::sleep(deadline.unwrap_or(TIDY_EVERY).min(TIDY_EVERY)) => {}
@@ -148,9 +157,13 @@ impl Coordinator {
     async fn commit_then_act(&mut self) -> anyhow::Result<()> {
         let at = moment(None);
         let orders = self.fleet.advance(&at);
-        let (mut commits, mut updates, mut news) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut commits, mut changed, mut news) = (Vec::new(), BTreeSet::new(), Vec::new());
         self.workers.catch_up();
         let mut step = self.workers.jobs.settle(&at);
+        for (id, entries) in &step.changes {
+            let desk = self.fleet.desk_mut();
+            entries.iter().for_each(|it| desk.follow_worker_job(id, it));
+        }
         for (id, entries) in self
             .fleet
             .take_changes(at.now)
@@ -168,9 +181,29 @@ impl Coordinator {
                 }
                 None => self.ledger.forget(&id).await?,
             }
-            updates.push(self.update_of(&id));
+            changed.insert(id.clone());
             news.extend(entries.into_iter().map(|entry| (id.clone(), entry)));
         }
+        for (key, page, scope) in self.fleet.desk_mut().take_changes() {
+            match page {
+                Some(page) => {
+                    commits.push(Commit::new(&key, &Stored::<Job>::Desk(page), Vec::new())?)
+                }
+                None => self.ledger.forget(&key).await?,
+            }
+            let (fleet, workers) = (&self.fleet, &self.workers.jobs);
+            changed.extend(
+                scope
+                    .iter()
+                    .flat_map(|it| on_call::jobs_in(it, fleet, workers)),
+            );
+        }
+        for id in &changed {
+            self.workers
+                .jobs
+                .set_standing(id, self.fleet.desk().standing(id));
+        }
+        let updates = changed.iter().map(|id| self.update_of(id)).collect();
         let (start, any) = (Instant::now(), !commits.is_empty());
         self.ledger.commit(commits).await?;
         if any {
@@ -205,6 +238,25 @@ impl Coordinator {
         Ok(())
     }
 
+    /// An alert is committed before it is sent, so that a restart of Weir does not lose its end.
+    async fn review(&mut self) -> anyhow::Result<()> {
+        let now = clock::now();
+        on_call::review(&mut self.fleet, &self.workers.jobs, now);
+        let mut urls = Receiver::all(self.fleet.on_call());
+        let receivers: Vec<_> = urls.keys().cloned().collect();
+        let deliveries = self.fleet.desk_mut().deliveries(&receivers, now);
+        self.commit_then_act().await?;
+        for delivery in deliveries {
+            if let Some(url) = urls.remove(&delivery.receiver) {
+                self.tasks.spawn(async move {
+                    let taken = courier::deliver(&delivery, url.0).await;
+                    Finished::Delivery(delivery, taken)
+                });
+            }
+        }
+        Ok(())
+    }
+
     async fn on_finished(&mut self, finished: Finished) -> anyhow::Result<()> {
         match finished {
             Finished::Call {
@@ -213,6 +265,11 @@ impl Coordinator {
                 answer,
             } => self.fleet.answer(&job, ticket, answer, &moment(None)),
             Finished::JarShelved(request, caller) => self.answer(*request, caller).await?,
+            Finished::Delivery(delivery, taken) => {
+                self.fleet
+                    .desk_mut()
+                    .delivered(&delivery, taken, clock::now())
+            }
             Finished::Nothing => {}
         }
         Ok(())
@@ -231,6 +288,13 @@ impl Coordinator {
                 let at = moment(trace::parent_in(&span));
                 match weir_proto::judgement(event) {
                     Ok(Judgement::Failure(verdict)) => self.fleet.judge(&job, &verdict, &at),
+                    Ok(Judgement::Health(diagnosis)) => self.fleet.diagnose(&job, &diagnosis, &at),
+                    Ok(Judgement::Concerns(concerns)) => {
+                        let labels = on_call::labels(Some(&job), &self.fleet, &self.workers.jobs);
+                        self.fleet
+                            .desk_mut()
+                            .set_concerns(&job, &concerns, &labels, at.now);
+                    }
                     Ok(Judgement::Rescale(proposal)) if job.cluster().as_str() == CLUSTER => {
                         self.workers.jobs.propose(&job, &proposal, &at)
                     }

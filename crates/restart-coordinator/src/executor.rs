@@ -90,10 +90,17 @@ impl Executor {
                 .instrument(span("flink_cancel"))
                 .await
                 .map(|()| Answer::Done),
-            Call::FindCheckpoint { folder } => {
-                let found = checkpoint_folder::newest(folder)
-                    .instrument(span("find_checkpoint"))
-                    .await;
+            Call::FindCheckpoint {
+                folder,
+                instance_credentials,
+            } => {
+                let found = checkpoint_folder::newest(
+                    folder,
+                    checkpoint_folder::environment(),
+                    *instance_credentials,
+                )
+                .instrument(span("find_checkpoint"))
+                .await;
                 Ok(found.map_or_else(|error| Answer::Refused(format!("{error:#}")), Answer::Found))
             }
         };

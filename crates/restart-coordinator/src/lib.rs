@@ -4,9 +4,11 @@
 //! their own and come back as inputs, so a slow cluster delays no other.
 
 mod api;
-mod checkpoint_folder;
+pub mod checkpoint_folder;
 mod coordinator;
+mod courier;
 mod executor;
+mod on_call;
 mod operations;
 mod settings;
 mod shelf;

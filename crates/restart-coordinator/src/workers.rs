@@ -11,6 +11,7 @@ use weir_chassis::workers::{Feed, Signal};
 use weir_core::config::{ClusterChanges, WeirConfig};
 use weir_core::coordination::{Job, StoredWorkerJob, WorkerJobs, WorkerStep};
 use weir_core::id::JobId;
+use weir_core::incidents::{Desk, Page};
 use weir_core::workers::Roster;
 use weir_proto::v1::attach_response::Body;
 use weir_proto::{WorkerMessage, command_messages, v1};
@@ -25,6 +26,7 @@ pub(crate) enum Stored<Flink> {
     Flink(Flink),
     Workers(Box<StoredWorkerJob>),
     Clusters(ClusterChanges),
+    Desk(Page),
 }
 
 pub(crate) struct Workers {
@@ -35,27 +37,32 @@ pub(crate) struct Workers {
 }
 
 impl Workers {
-    /// Takes up the worker jobs among the records, and returns the Flink jobs.
+    /// Takes up the worker jobs among the records, and returns the Flink jobs and the desk.
     pub(crate) async fn open(
         bus: &Bus,
         config: &Arc<WeirConfig>,
         records: BTreeMap<JobId, Stored<Job>>,
-    ) -> anyhow::Result<(Self, Vec<Job>)> {
+    ) -> anyhow::Result<(Self, Vec<Job>, Desk)> {
         let (mut on_flink, mut on_workers) = (Vec::new(), Vec::new());
+        let mut desk = Desk::default();
         for record in records.into_values() {
             match record {
                 Stored::Flink(job) => on_flink.push(job),
                 Stored::Workers(job) => on_workers.push(*job),
                 Stored::Clusters(_) => {}
+                Stored::Desk(page) => desk.adopt(page),
             }
         }
-        let workers = Self {
+        let mut workers = Self {
             jobs: WorkerJobs::new(config.clone(), on_workers, clock::now())?,
             bus: bus.clone(),
             signals: bus.signals().await?,
             rosters: bus.rosters().await?,
         };
-        Ok((workers, on_flink))
+        for id in workers.jobs.ids_after("").cloned().collect::<Vec<_>>() {
+            workers.jobs.set_standing(&id, desk.standing(&id));
+        }
+        Ok((workers, on_flink, desk))
     }
 
     /// Waits for an input or a deadline. Safe to cancel.

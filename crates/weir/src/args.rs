@@ -64,13 +64,19 @@ pub(crate) enum Command {
     Events(client::events::Args),
     /// Print a link that signs one browser in to the dashboard, within 10 minutes
     Dashboard,
+    /// List what went wrong, what Weir did about it, and how long the recovery took
+    Incidents(Watched<client::incidents::Args>),
+    /// Stop all automatic action, for a job, a cluster or everything
+    Pause(client::incidents::PauseArgs),
+    /// Lift a pause
+    Unpause(client::incidents::ScopeArgs),
     /// Show what Weir would do about a job, and then let it act
     Manage(adopt::ManageArgs),
     /// Have Weir only say what it would do about a job
     Advise(JobArg),
     /// Change a job's parallelism now
     Rescale(steer::RescaleArgs),
-    /// Start a submitted job again from its newest checkpoint, with a fresh restart budget
+    /// Restart a job from its newest checkpoint, with a fresh restart budget
     Restart(steer::RestartArgs),
     /// Take a savepoint of a running job, and print its path
     Savepoint(operations::SavepointArgs),

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::brake::Brake;
 use super::change::Slots;
 use super::fleet::Scene;
 use super::job::{Job, Mode};
@@ -37,11 +38,14 @@ pub(super) enum Blocker {
         free: u32,
         taskmanagers: u32,
     },
+    #[serde(untagged)]
+    Brake(Brake),
 }
 
 impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Brake(brake) => brake.fmt(f),
             Self::OnlyAdvised => f.write_str("the job is only advised (`weir manage` changes that)"),
             Self::OtherHands => f.write_str(
                 "someone else changed its parallelism, so it is only advised (stop the other autoscaler, if any, and run `weir manage`)",
@@ -179,6 +183,7 @@ impl Job {
         if self.is_upgrading() {
             return Err(Blocker::Upgrading);
         }
-        self.may_act(scene)
+        self.may_act(scene)?;
+        self.not_paused(scene)
     }
 }

@@ -53,6 +53,7 @@ pub enum Call {
     },
     FindCheckpoint {
         folder: String,
+        instance_credentials: bool,
     },
 }
 
@@ -194,6 +195,14 @@ impl Job {
         if self.calling.in_flight || scene.silence(at.now).is_some() {
             return None;
         }
+        if let Phase::Waiting {
+            until,
+            asked: false,
+        } = self.phase
+            && self.holds_back_recovery(until, scene, at)
+        {
+            return None;
+        }
         if let Phase::Waiting { until, asked } = self.phase
             && at.now >= until
         {
@@ -234,6 +243,7 @@ impl Job {
                 },
             ) => Call::FindCheckpoint {
                 folder: folder.clone(),
+                instance_credentials: scene.config.on_call.instance_credentials,
             },
             _ => return None,
         };
@@ -253,7 +263,9 @@ impl Job {
         let running = self.run.state == Some(RunState::Running);
         match (self.phase.clone(), answer) {
             (Phase::Waiting { .. }, Answer::Found(found)) => self.searched(Ok(found), scene, at),
-            (Phase::Waiting { .. }, _) => self.searched(Err(()), scene, at),
+            (Phase::Waiting { .. }, Answer::Refused(problem) | Answer::Unknown(problem)) => {
+                self.searched(Err(problem), scene, at)
+            }
             (Phase::Saving { trigger }, answer) => {
                 self.savepoint_answered(trigger.stop, answer, at)
             }
@@ -323,6 +335,7 @@ impl Job {
                         run,
                         slots: self.slots(),
                     },
+                    true,
                     at,
                 );
             }

@@ -120,6 +120,7 @@ pub(super) enum Change {
         by: FlinkJobId,
     },
     RestorePointUnknown {
+        problem: String,
         folder: Option<String>,
         last_seen: Option<String>,
     },
@@ -128,6 +129,7 @@ pub(super) enum Change {
         path: Option<String>,
     },
     Lost {
+        held_by: Blocker,
         last_seen: Option<String>,
     },
     StartRequested,
@@ -252,9 +254,13 @@ impl fmt::Display for Change {
                 f,
                 "not started, because the live job {by} is also called `{name}`; once that has ended, `weir restart` starts this one"
             ),
-            Self::RestorePointUnknown { folder, last_seen } => write!(
+            Self::RestorePointUnknown {
+                problem,
+                folder,
+                last_seen,
+            } => write!(
                 f,
-                "not started, because Flink does not say which checkpoint is the newest and Weir cannot read {}; pass the newest to `weir restart --from` (last seen: {})",
+                "not started, because Flink does not say which checkpoint is the newest and Weir cannot tell from {} ({problem}); pass the highest `chk-N` there that has a `_metadata` file to `weir restart --from` (last seen: {})",
                 folder.as_deref().unwrap_or("the checkpoint folder"),
                 last_seen.as_deref().unwrap_or("none")
             ),
@@ -265,9 +271,9 @@ impl fmt::Display for Change {
             Self::RestorePointFound { path: None } => {
                 f.write_str("its last run completed no checkpoint")
             }
-            Self::Lost { last_seen } => write!(
+            Self::Lost { held_by, last_seen } => write!(
                 f,
-                "the cluster no longer knows the job; it may have been ended on purpose, so a person decides (last checkpoint seen: {})",
+                "the cluster no longer knows the job, and a person decides: {held_by} (last checkpoint seen: {})",
                 last_seen.as_deref().unwrap_or("none")
             ),
             Self::StartRequested => f.write_str(

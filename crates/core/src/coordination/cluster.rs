@@ -7,6 +7,8 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::blocker::Blocker;
+use super::brake::Action;
+use super::outage::Outlook;
 use crate::id::{ClusterId, FlinkJobId, JobId};
 use crate::observation::ClusterView;
 use crate::time::{Roughly, Time};
@@ -72,6 +74,8 @@ pub(super) struct Cluster {
     slots_per_taskmanager: u32,
     /// The job of each current run.
     pub(super) runs: HashMap<FlinkJobId, JobId>,
+    pub(super) actions: HashMap<JobId, Action>,
+    pub(super) outlook: Outlook,
 }
 
 impl Cluster {

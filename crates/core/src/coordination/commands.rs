@@ -261,7 +261,13 @@ impl Job {
             .room_for(&to, scene)
             .map_err(|blocker| self.refuse(VERB, blocker))?;
         let steps = Steps::between(&self.graph, &self.parallelism, &to);
-        self.rescale(to, &Change::RescalingOnRequest { steps }, at);
+        self.begin_probation(&to, false, scene, at.now);
+        self.rescale(
+            to,
+            &Change::RescalingOnRequest { steps },
+            scene.is_elastic(),
+            at,
+        );
         Ok(extra)
     }
 
@@ -273,6 +279,13 @@ impl Job {
         at: &Moment,
     ) -> Result<(), CommandError> {
         const VERB: &str = "restart";
+        let running = self.phase == Phase::Watching && self.run.state == Some(RunState::Running);
+        if self.can_start(scene).is_err() && running && *start_from == StartFrom::Newest {
+            self.check_consent(VERB, consent, scene)?;
+            self.check_heard(VERB, scene, at)?;
+            let restarted = self.restart_in_place_on_request(scene, at);
+            return restarted.map_err(|blocker| self.refuse(VERB, blocker));
+        }
         self.can_start(scene)
             .map_err(|blocker| self.refuse(VERB, blocker))?;
         self.check_consent(VERB, consent, scene)?;

@@ -163,12 +163,14 @@ impl Job {
             ..Run::new(listed.id.clone())
         };
         self.checkpointed = None;
+        self.care.start_afresh();
         self.enter(Phase::Watching, change, at);
         self.drop_jar(at);
     }
 
     /// Takes in that the cluster lists the job's current run.
     fn listed_as(&mut self, listed: &ListedJob, at: &Moment) {
+        self.outlasted_outage(listed.state);
         let known_start = self.run.started.replace(listed.started);
         if known_start != Some(listed.started) || self.flink_name != listed.name {
             self.flink_name.clone_from(&listed.name);

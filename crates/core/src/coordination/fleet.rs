@@ -12,6 +12,7 @@ use super::history::Entry;
 use super::job::{Job, Phase};
 use crate::config::{Facts, JobConfig, WeirConfig};
 use crate::id::{ClusterId, JobId};
+use crate::incidents::Desk;
 use crate::observation::Observation;
 use crate::time::Time;
 
@@ -49,6 +50,7 @@ pub(super) struct Scene<'a> {
     pub(super) config: &'a WeirConfig,
     pub(super) cluster_id: &'a ClusterId,
     pub(super) cluster: &'a Cluster,
+    pub(super) desk: &'a Desk,
 }
 
 impl Scene<'_> {
@@ -93,6 +95,7 @@ pub struct Fleet {
     pub(super) clusters: BTreeMap<ClusterId, Cluster>,
     /// The jobs that wait for a call or a deadline, so that the rest cost nothing between polls.
     pub(super) busy: BTreeSet<JobId>,
+    pub(super) desk: Desk,
     changed: BTreeSet<JobId>,
 }
 
@@ -109,6 +112,7 @@ impl Fleet {
             jobs: BTreeMap::new(),
             clusters,
             busy: BTreeSet::new(),
+            desk: Desk::default(),
             changed: BTreeSet::new(),
         };
         for mut job in jobs {
@@ -119,6 +123,9 @@ impl Fleet {
     }
 
     pub fn observe(&mut self, observation: &Observation, at: &Moment) {
+        if let Observation::Cluster(seen) = observation {
+            self.watch_for_outage(seen, at.now);
+        }
         // A poll may have been under way when its cluster was removed.
         let watched = self.config.clusters.contains_key(observation.cluster());
         let Some(cluster) = self
@@ -138,7 +145,11 @@ impl Fleet {
             }
             Observation::Job(seen) => {
                 if let Some(id) = cluster.runs.get(&seen.run).cloned() {
-                    self.edit(&id, |job, scene| job.observe(seen, scene, at));
+                    self.edit(&id, |job, scene| {
+                        job.check_deadline(seen, scene, at);
+                        job.observe(seen, scene, at);
+                        job.observe_health(seen, scene, at);
+                    });
                 }
             }
         }
@@ -160,7 +171,11 @@ impl Fleet {
                 (job.dirty, job.last_commit) = (false, now);
                 job.history.take_fresh()
             });
-            (id, entries.unwrap_or_default())
+            let entries = entries.unwrap_or_default();
+            entries
+                .iter()
+                .for_each(|entry| self.desk.follow(&id, entry));
+            (id, entries)
         };
         std::mem::take(&mut self.changed)
             .into_iter()
@@ -202,6 +217,7 @@ impl Fleet {
             config: &self.config,
             cluster_id,
             cluster,
+            desk: &self.desk,
         })
     }
 
@@ -220,6 +236,7 @@ impl Fleet {
                 config: &self.config,
                 cluster_id: &cluster_id,
                 cluster,
+                desk: &self.desk,
             },
         );
         if job.run.id != run_before {
@@ -231,6 +248,10 @@ impl Fleet {
         } else {
             self.busy.insert(id.clone());
         }
+        match job.action() {
+            Some(action) => cluster.actions.insert(id.clone(), action),
+            None => cluster.actions.remove(id),
+        };
         if job.dirty {
             self.changed.insert(id.clone());
         }
@@ -257,6 +278,8 @@ impl Fleet {
         if cluster.runs.get(&job.run.id) == Some(id) {
             cluster.runs.remove(&job.run.id);
         }
+        cluster.actions.remove(id);
+        self.desk.forget(id);
         self.busy.remove(id);
         self.changed.insert(id.clone());
     }

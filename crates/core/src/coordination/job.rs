@@ -1,12 +1,13 @@
 //! The coordinator's record of one job.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::adoption::Adoption;
 use super::calls::Calling;
-use super::change::Change;
+use super::care::Care;
 use super::fleet::Moment;
 use super::history::{Entry, History};
 use super::operation::Operations;
@@ -198,6 +199,8 @@ pub struct Job {
     /// Oldest first.
     #[serde(default)]
     pub(super) savepoints: Vec<Savepoint>,
+    #[serde(default)]
+    pub(super) care: Care,
     /// The trace of the decision that is being carried out.
     pub(super) trace: Option<String>,
     #[serde(skip)]
@@ -237,6 +240,7 @@ impl Job {
             operations: Operations::default(),
             last_checkpoint_root: None,
             savepoints: Vec::new(),
+            care: Care::default(),
             trace: None,
             calling: Calling::default(),
             dirty: true,
@@ -268,15 +272,15 @@ impl Job {
     }
 
     /// Moves on to `phase`, for the reason given.
-    pub(super) fn enter(&mut self, phase: Phase, change: &Change, at: &Moment) {
-        self.phase = phase;
+    pub(super) fn enter(&mut self, phase: Phase, change: &(impl Serialize + Display), at: &Moment) {
+        (self.phase, self.care.errand, self.care.held) = (phase, None, None);
         self.calling.start_over();
         self.explain(change, at);
         self.drop_stranded_operation();
     }
 
     /// Records a change of state, with or without a change of phase.
-    pub(super) fn explain(&mut self, change: &Change, at: &Moment) {
+    pub(super) fn explain(&mut self, change: &(impl Serialize + Display), at: &Moment) {
         self.trace = at.trace.clone().or(self.trace.take());
         self.since = at.now;
         self.reason = self.note(change, at);
@@ -288,7 +292,7 @@ impl Job {
     }
 
     /// Records something that leaves the job's state as it is.
-    pub(super) fn note(&mut self, change: &Change, at: &Moment) -> Reason {
+    pub(super) fn note(&mut self, change: &(impl Serialize + Display), at: &Moment) -> Reason {
         let reason = Reason::of(change);
         let trace = at.trace.clone().or_else(|| self.trace.clone());
         self.history

@@ -7,19 +7,25 @@
 
 mod adoption;
 mod blocker;
+mod brake;
 mod calls;
+mod care;
 mod change;
 mod cluster;
 mod commands;
 mod discovery;
+mod escalation;
 mod fleet;
 mod history;
 mod job;
 mod milestone;
 mod operation;
 mod other_hands;
+mod outage;
+mod probation;
 mod reconfigure;
 mod recovery;
+mod remedy;
 mod rescale;
 mod restarts;
 mod restore;

@@ -87,7 +87,7 @@ impl Job {
         let to = self.size.as_ref().unwrap_or(&self.parallelism).clone();
         self.parallelism.clone_from(&seen.parallelism);
         let steps = Steps::between(&self.graph, &self.parallelism, &to);
-        self.rescale(to, &Change::UndoingLateRequest { steps }, at);
+        self.rescale(to, &Change::UndoingLateRequest { steps }, false, at);
     }
 
     /// Returns whether someone else has just asked for a size.
@@ -112,7 +112,7 @@ impl Job {
             self.undo_late_request(seen, at);
             return false;
         }
-        self.size = Some(requested.clone());
+        (self.size, self.care.home) = (Some(requested.clone()), None);
         let steps = Steps::between(&self.graph, &self.parallelism, requested);
         let change = if self.mode(scene) == Mode::Managed {
             (self.mode, self.yielded) = (Some(Mode::Advised), true);

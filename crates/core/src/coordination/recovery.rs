@@ -31,7 +31,7 @@ impl Job {
             ..
         } = verdict
         else {
-            return self.vanished(at);
+            return self.vanished(scene, at);
         };
         self.run.state = Some(RunState::Failed);
         if let Some(report) = checkpoints {
@@ -52,7 +52,7 @@ impl Job {
         }
     }
 
-    fn vanished(&mut self, at: &Moment) {
+    fn vanished(&mut self, scene: &Scene, at: &Moment) {
         // The run may be on its way to the cluster.
         if self.calling.is_in_flight() || matches!(self.phase, Phase::Submitting { .. }) {
             return;
@@ -67,13 +67,7 @@ impl Job {
         if cancelling {
             self.cancelled(at);
         } else {
-            self.enter(
-                Phase::Lost,
-                &Change::Lost {
-                    last_seen: self.restore.path(),
-                },
-                at,
-            );
+            self.forgotten(scene, at);
         }
     }
 
@@ -91,7 +85,7 @@ impl Job {
 
     /// The run has failed, or could not be started, and `restore` is set.
     pub(super) fn failed(&mut self, failure: &Failure, scene: &Scene, at: &Moment) {
-        if self.failed_on_trial(&failure.cause, at) {
+        if self.failed_on_trial(&failure.cause, at) || self.blames_new_size(failure, scene, at) {
             return;
         }
         let allowed = self
@@ -115,7 +109,12 @@ impl Job {
     }
 
     /// Charges a failure, and the restarts that Flink made before it, to the job's budget.
-    fn charge(&mut self, failure: &Failure, restarts: &Restarts, at: &Moment) -> (Phase, Change) {
+    pub(super) fn charge(
+        &mut self,
+        failure: &Failure,
+        restarts: &Restarts,
+        at: &Moment,
+    ) -> (Phase, Change) {
         let strategy = restarts
             .strategy()
             .cloned()
@@ -173,6 +172,7 @@ impl Job {
     pub(super) fn start_again(&mut self, start_from: &StartFrom, at: &Moment) {
         self.restore = self.restore.overridden_by(start_from);
         self.budget = Budget::default();
+        self.care.start_afresh();
         self.phase = Phase::Waiting {
             until: at.now,
             asked: true,
@@ -208,9 +208,14 @@ impl Job {
             _ if self.is_stateless(scene) => None,
             Restore::Gone => return self.enter(Phase::Failed, &Change::RestorePointGone, at),
             Restore::Unknown { folder, last_seen } => {
+                let problem = "the job's configuration does not name it".to_owned();
                 return self.enter(
                     Phase::Failed,
-                    &Change::RestorePointUnknown { folder, last_seen },
+                    &Change::RestorePointUnknown {
+                        problem,
+                        folder,
+                        last_seen,
+                    },
                     at,
                 );
             }
@@ -237,7 +242,7 @@ impl Job {
     /// Takes in what a search of the checkpoint folder found: `Err` if it could not be read.
     pub(super) fn searched(
         &mut self,
-        found: Result<Option<String>, ()>,
+        found: Result<Option<String>, String>,
         scene: &Scene,
         at: &Moment,
     ) {
@@ -250,10 +255,17 @@ impl Job {
             Ok(Some(path)) if checkpoint_number(&path) >= seen_number => Restore::Path(path),
             Ok(None) if self.own_checkpoint().is_none() => self.run_start(),
             _ if self.is_stateless(scene) => Restore::Empty,
-            _ => {
+            found => {
+                let problem = found.err().unwrap_or_else(|| {
+                    "it lacks the checkpoint last seen, and any newer one".to_owned()
+                });
                 return self.enter(
                     Phase::Failed,
-                    &Change::RestorePointUnknown { folder, last_seen },
+                    &Change::RestorePointUnknown {
+                        problem,
+                        folder,
+                        last_seen,
+                    },
                     at,
                 );
             }

@@ -15,11 +15,15 @@ use crate::time::Time;
 
 /// A proposal that waited longer than this for the coordinator is about load that has passed.
 pub(super) const PROPOSAL_GOOD_FOR: Duration = Duration::from_mins(2);
-/// Flink holds a rescale back for its cooldown and for new TaskManagers, and the job then has to
-/// restore its state. This leaves all of them ample time.
-const RESCALE_WITHIN: Duration = Duration::from_mins(10);
+/// Flink holds a rescale back for its cooldown of 30 s, and for 60 s if slots are short.
+const FLINK_HOLDS_BACK: Duration = Duration::from_mins(2);
+const NEW_TASKMANAGERS: Duration = Duration::from_mins(5);
 /// Flink also waits for a checkpoint, for up to this many intervals.
 const CHECKPOINT_INTERVALS: u32 = 3;
+/// State that is dealt out anew restores more slowly than at a plain restart.
+const RESTORE_TIMES: u32 = 3;
+/// For a job that Weir has not seen start.
+const ASSUMED_RESTORE_TIME: Duration = Duration::from_mins(2);
 
 /// The planner's verdict on one run at one size.
 #[derive(Clone, Debug, PartialEq)]
@@ -76,12 +80,15 @@ impl Job {
         let because = proposal.because.clone();
         match self
             .may_rescale(scene)
+            .and_then(|()| self.may_step(&proposal.to, scene, at.now))
             .and_then(|()| self.room_for(&proposal.to, scene))
         {
             Ok(extra) => {
+                self.begin_probation(&proposal.to, true, scene, at.now);
                 self.rescale(
                     proposal.to.clone(),
                     &Change::Rescaling { steps, because },
+                    scene.is_elastic(),
                     at,
                 );
                 extra
@@ -113,17 +120,28 @@ impl Job {
         Ok(extra)
     }
 
-    pub(super) fn rescale(&mut self, to: Parallelism, change: &Change, at: &Moment) {
-        let for_checkpoint = self
-            .run
-            .checkpoint_interval()
-            .unwrap_or_default()
-            .saturating_mul(CHECKPOINT_INTERVALS);
-        let (from, deadline) = (
-            self.parallelism.clone(),
-            at.now + RESCALE_WITHIN + for_checkpoint,
-        );
-        self.enter(Phase::Rescaling { from, to, deadline }, change, at);
+    /// `may_lack_slots`: TaskManagers may have to be started for it.
+    pub(super) fn rescale(
+        &mut self,
+        to: Parallelism,
+        change: &Change,
+        may_lack_slots: bool,
+        at: &Moment,
+    ) {
+        self.enter(self.rescaling(to, may_lack_slots, at.now), change, at);
+    }
+
+    /// The phase of a rescale that begins now, with a deadline that suits the job.
+    pub(super) fn rescaling(&self, to: Parallelism, may_lack_slots: bool, now: Time) -> Phase {
+        let interval = self.run.checkpoint_interval().unwrap_or_default();
+        let restore_time = self.care.restore_time.unwrap_or(ASSUMED_RESTORE_TIME);
+        let deadline = now
+            + FLINK_HOLDS_BACK
+            + NEW_TASKMANAGERS * u32::from(may_lack_slots)
+            + interval.saturating_mul(CHECKPOINT_INTERVALS)
+            + restore_time.saturating_mul(RESTORE_TIMES);
+        let from = self.parallelism.clone();
+        Phase::Rescaling { from, to, deadline }
     }
 
     /// Reads the result back from a run that is running.
@@ -132,6 +150,9 @@ impl Job {
             return;
         };
         if *to == seen.parallelism && seen.sample.is_some() {
+            if let Some(errand) = self.care.errand {
+                return self.finish_errand(errand, at);
+            }
             let change = if from == to {
                 self.started()
             } else {

@@ -1,10 +1,12 @@
 //! A job as people and the other services see it.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::blocker::Blocker;
+use super::care::Errand;
 use super::fleet::{Fleet, Scene};
 use super::job::{Job, Mode, Phase};
 use super::operation::Operations;
@@ -12,6 +14,7 @@ use super::savepoint::Savepoint;
 use crate::config::Keys;
 use crate::graph::{Graph, Parallelism};
 use crate::id::{FlinkJobId, JobId};
+use crate::incidents::Standing;
 use crate::observation::{Retention, RunState};
 use crate::reason::Reason;
 use crate::restart::Strategy;
@@ -86,6 +89,11 @@ pub struct Status<'a> {
     pub cannot_recover: Option<Reason>,
     pub scaling_keys: Keys,
     pub elastic: bool,
+    pub standing: Standing,
+    /// How long an operator of a Flink job may pause, by its settings.
+    pub longest_pause: Option<Duration>,
+    /// Set while its new size is compared with the old: for how long.
+    pub rescale_trial: Option<Duration>,
     /// Whether a Flink job is under the adaptive scheduler.
     pub adaptive: Option<bool>,
     pub adopted: bool,
@@ -146,6 +154,10 @@ impl Job {
             (Phase::Cancelling { .. }, _)
             | (_, Some(RunState::Cancelling | RunState::Cancelled)) => JobState::Cancelling,
             (_, Some(RunState::Failed)) => JobState::Failing,
+            (Phase::Rescaling { .. }, _) if self.care.errand == Some(Errand::RestartInPlace) => {
+                JobState::Restarting
+            }
+            (Phase::Rescaling { .. }, _) if self.care.errand.is_some() => JobState::Rescaling,
             (Phase::Rescaling { from, to, .. }, _) if from == to => JobState::Starting,
             (Phase::Rescaling { .. } | Phase::Withdrawing, _) => JobState::Rescaling,
             (_, None | Some(RunState::Starting)) => JobState::Starting,
@@ -156,6 +168,8 @@ impl Job {
 
     fn status<'a>(&'a self, scene: &Scene) -> Status<'a> {
         let restarts = self.restarts(scene);
+        let health = scene.settings(self).ok().map(|settings| settings.health);
+        let timed = self.care.probation.as_ref().is_some_and(|it| it.is_timed());
         let recoverable = self.may_resubmit(scene).and_then(|_| {
             match self.checkpoint_survives(Retention::AfterFailure, scene) {
                 Err(Blocker::NotYetInspected) => Ok(()),
@@ -207,6 +221,9 @@ impl Job {
                 .map(|settings| settings.scaling_keys())
                 .unwrap_or_default(),
             elastic: scene.is_elastic(),
+            standing: scene.desk.standing(&self.id),
+            longest_pause: health.as_ref().map(|health| health.longest_pause),
+            rescale_trial: health.filter(|_| timed).map(|health| health.rescale_trial),
             adaptive: self.run.adaptive,
             adopted: self.adoption.is_some(),
             operations: &self.operations,

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use super::care::Errand;
 use super::change::{Change, Steps};
 use super::fleet::{Moment, Scene};
 use super::job::{Job, Phase};
 use super::milestone::Milestone;
 use super::recovery::checkpoint_number;
+use super::remedy::Remedy;
 use crate::observation::{Checkpoints, JobObservation, RunState};
 
 /// A newer checkpoint alone is not worth a commit each time: it is in the same folder as the one
@@ -48,6 +50,7 @@ impl Job {
                 }
                 if matches!(&self.phase, Phase::Rescaling { to, .. } if *to == seen.parallelism)
                     && state == RunState::Failed
+                    && self.care.errand.is_none()
                 {
                     self.size = Some(seen.parallelism.clone());
                 }
@@ -165,6 +168,13 @@ impl Job {
     /// The run is over and `restore` is set. Starts the job again if that is why it was cancelled.
     pub(super) fn cancelled(&mut self, at: &Moment) {
         match self.phase.clone() {
+            Phase::Cancelling { .. } if self.care.errand == Some(Errand::Resubmit) => {
+                let phase = Phase::Waiting {
+                    until: at.now,
+                    asked: false,
+                };
+                self.enter(phase, &Remedy::CancelledToResubmit, at);
+            }
             Phase::Cancelling {
                 then: Some(start_from),
             } => self.start_again(&start_from, at),

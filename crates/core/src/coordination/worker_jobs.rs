@@ -16,6 +16,7 @@ use super::worker_upgrade::Passage;
 use super::{CommandError, JobState, Mode, Moment, Status};
 use crate::config::{ConfigError, Facts, JobConfig, Keys, RestartLevel, WeirConfig};
 use crate::id::{FlinkJobId, JobId};
+use crate::incidents::Standing;
 use crate::reason::Reason;
 use crate::regions::FailoverStrategy;
 use crate::restart::Strategy;
@@ -45,6 +46,8 @@ pub(super) struct Dossier {
     /// That of the latest input, until the job has been settled.
     #[serde(skip)]
     pub(super) input_trace: Option<String>,
+    #[serde(skip)]
+    standing: Standing,
 }
 
 impl Dossier {
@@ -58,6 +61,7 @@ impl Dossier {
             passage: None,
             trace: None,
             input_trace: None,
+            standing: Standing::default(),
         }
     }
 }
@@ -233,6 +237,14 @@ impl WorkerJobs {
         })
     }
 
+    /// Takes in what the desk has on a job. Under a pause, tasks that failed stay stopped.
+    pub fn set_standing(&mut self, id: &JobId, standing: Standing) {
+        if let Some(dossier) = self.dossiers.get_mut(id) {
+            self.fleet.hold_restarts(id, standing.pause.is_some());
+            dossier.standing = standing;
+        }
+    }
+
     pub fn roster(&mut self, roster: Roster, now: Time, trace: Option<String>) {
         self.roster_heard = now;
         self.fleet.roster(roster);
@@ -324,7 +336,7 @@ impl WorkerJobs {
             Err(error) => Some(Blocker::InvalidConfig {
                 error: error.to_string(),
             }),
-            Ok(_) => None,
+            Ok(_) => dossier.standing.pause.as_ref().map(Blocker::from),
         }
     }
 
@@ -386,6 +398,9 @@ impl WorkerJobs {
             adopted: false,
             operations: &dossier.operations,
             savepoints: &[],
+            standing: dossier.standing.clone(),
+            longest_pause: None,
+            rescale_trial: None,
             adaptive: None,
         })
     }

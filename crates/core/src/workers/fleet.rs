@@ -99,6 +99,12 @@ impl Fleet {
         self.queue.remove(id);
     }
 
+    pub fn hold_restarts(&mut self, id: &JobId, held: bool) {
+        if let Some(entry) = self.jobs.get_mut(id) {
+            entry.job.restarts_held = held;
+        }
+    }
+
     pub fn roster(&mut self, roster: Roster) {
         if self.pool.update(roster) {
             self.touched

@@ -123,6 +123,8 @@ fn label(event: &v1::Event) -> String {
     match &event.kind {
         Some(Kind::JobChanged(changed)) => wording::state(changed.state()),
         Some(Kind::FailureDetected(_)) => "detected".to_owned(),
+        Some(Kind::HealthDiagnosed(_)) => "diagnosed".to_owned(),
+        Some(Kind::ConcernsRaised(_)) => "assessed".to_owned(),
         Some(Kind::RescaleProposed(_)) => "proposed".to_owned(),
         Some(Kind::WorkerChanged(changed)) => wording::last_word(changed.state().as_str_name()),
         None => wording::UNKNOWN.to_owned(),

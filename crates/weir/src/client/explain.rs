@@ -69,6 +69,18 @@ fn summary(job: &v1::Job) -> Vec<(&'static str, String)> {
             None => ("Flink job", job.flink_job_id.clone()),
         },
     ];
+    if let Some(incident) = &job.incident {
+        let (kind, what) = (
+            super::incidents::kind(incident),
+            text(incident.what.as_ref()),
+        );
+        lines.push(("Incident", format!("{} ({kind}): {what}", incident.id)));
+    }
+    lines.extend(
+        job.pause
+            .as_ref()
+            .map(|it| ("Paused", super::incidents::paused(it))),
+    );
     if let Some(assessment) = &job.assessment {
         lines.push((
             "Size",

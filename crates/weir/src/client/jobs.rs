@@ -89,14 +89,26 @@ fn row(job: &v1::Job) -> [String; 10] {
         .as_ref()
         .filter(|_| job.state() == v1::JobState::Running);
     let why = scaling.map_or(job.reason.as_ref(), |assessment| assessment.reason.as_ref());
+    let trouble = job
+        .incident
+        .as_ref()
+        .filter(|_| job.state() == v1::JobState::Running);
+    let why = trouble.map_or(why, |incident| incident.what.as_ref());
     [
         job.id
             .split_once('/')
             .map_or(&*job.id, |(_, name)| name)
             .to_owned(),
         job.cluster.clone(),
-        wording::state(job.state()),
-        wording::mode(job),
+        match &job.incident {
+            Some(it) if job.has_run() => format!(
+                "{} ({})",
+                wording::state(job.state()),
+                super::incidents::kind(it)
+            ),
+            _ => wording::state(job.state()),
+        },
+        wording::mode(job) + job.pause.as_ref().map_or("", |_| " (paused)"),
         parallelism,
         job.slots.to_string(),
         wording::lag(job),

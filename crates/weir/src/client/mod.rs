@@ -8,6 +8,7 @@ mod connection;
 pub(crate) mod dashboard;
 pub(crate) mod events;
 pub(crate) mod explain;
+pub(crate) mod incidents;
 pub(crate) mod jobs;
 mod json;
 pub(crate) mod operations;

@@ -3,6 +3,7 @@
 mod adoption;
 mod commands;
 mod configs;
+mod health;
 mod identity;
 mod invariants;
 mod recovery;

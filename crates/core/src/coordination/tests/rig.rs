@@ -9,9 +9,11 @@ use crate::coordination::*;
 use crate::detection::Watch;
 use crate::graph::{Graph, Input, Parallelism, Ship, Vertex};
 use crate::id::{FlinkJobId, JobId};
+use crate::incidents::Page;
 use crate::observation::*;
 use crate::reason::Reason;
 use crate::time::Time;
+use crate::vitals::{Pace, Roster, Vitals};
 
 pub(super) const POLL: Duration = Duration::from_secs(10);
 /// Flink gives up at once, so that each failure is Weir's to handle.
@@ -101,6 +103,7 @@ pub(super) struct FlinkRun {
     /// By trigger id.
     pub(super) savepoints: BTreeMap<String, String>,
     checkpoints_taken: u32,
+    checkpointed: Option<Time>,
 }
 
 impl FlinkRun {
@@ -154,6 +157,12 @@ impl FlinkRun {
         Answer::Saved { path, stop_error }
     }
 
+    /// A checkpoint whose time Flink reports.
+    pub(super) fn checkpoint_at(&mut self, now: Time) {
+        self.checkpoint();
+        self.checkpointed = Some(now + Duration::from_secs(1));
+    }
+
     /// Flink gives up, under the strategy of that type if one is given.
     pub(super) fn fail(&mut self, under: Option<&str>, earlier: usize) {
         self.listed.state = RunState::Failed;
@@ -189,6 +198,7 @@ pub(super) struct Rig {
     pub(super) slots: u32,
     pub(super) reachable: bool,
     pub(super) application_mode: bool,
+    pub(super) roster: Option<Roster>,
     /// Whether Flink carries rescales out.
     pub(super) rescales: bool,
     /// Whether a job's `main` throws.
@@ -201,6 +211,7 @@ pub(super) struct Rig {
     pub(super) calls: Vec<Call>,
     config: Arc<WeirConfig>,
     committed: BTreeMap<JobId, String>,
+    pages: BTreeMap<JobId, Page>,
     watches: BTreeMap<JobId, Watch>,
     moments: u128,
 }
@@ -218,6 +229,8 @@ impl Rig {
             slots: 8,
             reachable: true,
             application_mode: false,
+            roster: None,
+            pages: BTreeMap::new(),
             rescales: true,
             refuses_jars: false,
             folder: Answer::Refused("unreadable".to_owned()),
@@ -306,6 +319,9 @@ impl Rig {
             .map(|record| serde_json::from_str(record).unwrap());
         self.fleet = Fleet::new(self.config.clone(), jobs);
         self.watches.clear();
+        for page in self.pages.values() {
+            self.fleet.desk_mut().adopt(page.clone());
+        }
     }
 
     pub(super) fn wait(&mut self, duration: Duration) {
@@ -331,7 +347,7 @@ impl Rig {
             slots_free: self.slots.saturating_sub(used),
             refuses_jars: self.application_mode,
             jobs: self.listing(),
-            roster: None,
+            roster: self.roster.clone(),
         };
         let answer = if self.reachable {
             Ok(view)
@@ -360,6 +376,7 @@ impl Rig {
         if self.reachable {
             self.detect(&seen, &at);
         }
+        self.fleet.review(self.now);
         self.settle();
     }
 
@@ -398,6 +415,10 @@ impl Rig {
                         .insert(id, serde_json::to_string(job).unwrap()),
                     None => self.committed.remove(&id),
                 };
+            }
+            for (key, page, _) in self.fleet.desk_mut().take_changes() {
+                self.pages.remove(&key);
+                self.pages.extend(page.map(|page| (key, page)));
             }
             if orders.is_empty() {
                 return;
@@ -499,6 +520,7 @@ impl Rig {
             requested: size(1, 1),
             savepoints: BTreeMap::new(),
             checkpoints_taken: 0,
+            checkpointed: None,
         });
     }
 
@@ -524,7 +546,13 @@ impl Rig {
             sample: (run.listed.state == RunState::Running).then_some(sample),
             checkpoints: Some(run.checkpoints.clone()),
             failure: run.failure.clone(),
-            vitals: Default::default(),
+            vitals: Vitals {
+                pace: run.checkpointed.map(|at| Pace {
+                    completed: Some(self.now.since(at)),
+                    ..Pace::default()
+                }),
+                ..Vitals::default()
+            },
         }
     }
 

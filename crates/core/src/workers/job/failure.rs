@@ -213,10 +213,9 @@ impl Job {
     }
 
     pub(super) fn close_incident(&mut self, now: Time) {
-        let over = self
-            .record
-            .incident
-            .is_some_and(|incident| now >= incident.due);
+        let over = self.record.incident.is_some_and(|incident| {
+            now >= incident.due && !(incident.charged && self.restarts_held)
+        });
         if !over
             || self
                 .phases()

@@ -85,6 +85,8 @@ pub struct Job {
     said_stuck: bool,
     events: Vec<(State, Why)>,
     changed: bool,
+    /// Tasks that have failed are stopped, and not started again.
+    pub(super) restarts_held: bool,
 }
 
 impl Job {
@@ -105,6 +107,7 @@ impl Job {
             deployed: Vec::new(),
             said_stuck: false,
             events: Vec::new(),
+            restarts_held: false,
             changed: false,
         })
     }

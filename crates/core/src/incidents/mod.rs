@@ -1,0 +1,28 @@
+//! What a person on call sees and steers: incidents, pauses and alerts.
+//!
+//! The [`Desk`] learns of trouble from the detector's diagnoses and from each job's history, so it
+//! serves every kind of job alike. It is committed in [`Page`]s, each small enough for one record.
+
+mod alerts;
+mod concerns;
+mod desk;
+mod incident;
+mod log;
+mod payload;
+mod shared;
+#[cfg(test)]
+mod tests;
+
+pub use alerts::{Alert, Delivery, Receiver};
+pub use concerns::Concerns;
+pub use desk::{Desk, Page, Pause, Standing};
+pub use incident::{Incident, Kind, Scope, Severity, Step};
+pub use shared::Listed;
+
+/// At most `most` characters, with a mark where it was cut.
+pub(crate) fn clip(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
