@@ -205,7 +205,10 @@ impl Bus {
                 acks.push(self.jetstream.send_publish(subject, message).await?);
             }
             for ack in acks {
-                sequences.push(ack.await?.sequence);
+                sequences.push(match ack.await {
+                    Err(error) if is_being_stored(&error) => 0,
+                    ack => ack?.sequence,
+                });
             }
         }
         Ok(sequences)
@@ -290,6 +293,14 @@ pub(crate) fn decode<M: prost::Message + Default>(message: &async_nats::Message)
             tracing::warn!(subject = message.subject.as_str(), %error, "skipped an undecodable message");
         })
         .ok()
+}
+
+/// Only events have ids. After an election a cluster can say this of one for a long time, and no
+/// service should wait for it: a verdict is repeated, and a change is in its job's history.
+fn is_being_stored(error: &jetstream::context::PublishError) -> bool {
+    let refusal = std::error::Error::source(error).and_then(|it| it.downcast_ref());
+    refusal.map(jetstream::Error::error_code)
+        == Some(jetstream::ErrorCode::STREAM_DUPLICATE_MESSAGE_CONFLICT)
 }
 
 /// A message that NATS refuses unless the last one on its subject is at `sequence`; 0 for none.

@@ -62,13 +62,23 @@ async fn a_newer_format_is_refused_on_disk_and_in_nats() {
     let nats = async_nats::jetstream::new(async_nats::connect(&url).await.expect("NATS is up"));
     let records = nats.get_stream("weir_records").await.expect("the stream");
     let filter = format!("weir.records.{COORDINATOR}.>");
-    let first = records.get_first_raw_message_by_subject(&filter, 1).await;
-    let claim = first.expect("the owner's claim is the first record");
+    let mut after = 0;
+    let (subject, claim) = loop {
+        let next = records
+            .get_first_raw_message_by_subject(&filter, after + 1)
+            .await;
+        let next = next.expect("the owner's claim is among the records");
+        let record = weir_proto::v1::Record::decode(next.payload).expect("a record");
+        if record.job == "/owner" {
+            break (next.subject, record);
+        }
+        after = next.sequence;
+    };
     let newer = weir_proto::v1::Record {
         format: 99,
-        ..Message::decode(claim.payload).expect("a record")
+        ..claim
     };
-    let sent = nats.publish(claim.subject, newer.encode_to_vec().into());
+    let sent = nats.publish(subject, newer.encode_to_vec().into());
     sent.await.expect("sent").await.expect("stored");
     is_refused("state in NATS has format 99").await;
 }
