@@ -136,6 +136,9 @@ pub struct Sample {
     /// How long ago that was.
     pub uptime: Duration,
     pub vertices: BTreeMap<VertexId, Reading>,
+    /// The largest share of its recent time, from 0 to 1, that one of the job's TaskManagers spent
+    /// collecting garbage. It may be absent from most samples, or all.
+    pub gc_share: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -49,6 +49,8 @@ fn setting_a_key_to_its_listed_default_changes_nothing() {
     for strategy in ["fixed-delay", "failure-rate", "exponential-delay"] {
         let effective = |mut sets: Vec<(String, String)>| {
             sets.push(("restart-strategy.type".into(), strategy.into()));
+            // Setting some keys chooses a policy, whatever their value.
+            sets.push(("weir.autoscaler.policy".into(), "lag".into()));
             let config = WeirConfig::new(None, &sets, &[]).unwrap();
             let job = config.cluster_default(Facts::default()).unwrap();
             let process = (

@@ -221,6 +221,7 @@ impl JobWatcher {
         Sample {
             running_since: self.running_since,
             uptime: job.now.since(self.running_since),
+            gc_share: None,
             vertices,
         }
     }

@@ -164,6 +164,7 @@ impl From<Sample> for v1::Sample {
         Self {
             running_since: Some(wire::timestamp(sample.running_since)),
             uptime: Some(wire::span(sample.uptime)),
+            gc_share: sample.gc_share,
             vertices: sample
                 .vertices
                 .into_iter()
@@ -185,6 +186,7 @@ impl TryFrom<v1::Sample> for Sample {
         Ok(Self {
             running_since: wire::time(sample.running_since),
             uptime: wire::duration(sample.uptime.unwrap_or_default())?,
+            gc_share: sample.gc_share,
             vertices: sample
                 .vertices
                 .into_iter()

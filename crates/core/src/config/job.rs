@@ -10,7 +10,7 @@ use super::lookup::{self, Meaning};
 use super::table::{self, Group};
 use super::{ConfigError, Keys, Origin, RestartLevel, Warning, format_duration, restart, scaling};
 use crate::restart::Strategy;
-use crate::scaling::Settings;
+use crate::scaling::{Policy, Settings};
 
 /// What a job's cluster has said about it. `None` is unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,7 +71,10 @@ impl JobConfig {
         merged.cover(&job);
 
         let scaling = scaling::settings(&merged)?;
-        if scaling.enabled && scaling.window < poll_interval {
+        if scaling.enabled
+            && scaling.policy == Policy::Utilization
+            && scaling.window < poll_interval
+        {
             let (window, poll) = (
                 format_duration(scaling.window),
                 format_duration(poll_interval),
@@ -84,7 +87,7 @@ impl JobConfig {
         }
         let (restart, restart_level) = restart::choose(&job, cluster, facts)?;
         let mut warnings = restart::idle_parameters(&job)?;
-        warnings.extend(scaling::idle_settings(&merged));
+        warnings.extend(scaling::idle_settings(&merged, scaling.policy));
 
         let version = facts
             .flink_version
@@ -147,6 +150,11 @@ impl JobConfig {
     /// Replaces a configured value with a derived or reported one, if there is any.
     fn effective(&self, entry: Entry) -> Entry {
         let value = match entry.key.as_str() {
+            table::POLICY => self.scaling.policy.to_string(),
+            table::SHRINK_FACTOR => self.scaling.largest_shrink().to_string(),
+            table::RESTART_TIME if self.scaling.policy == Policy::Utilization => {
+                format_duration(self.scaling.assumed_downtime())
+            }
             table::UTILIZATION_MIN => self.scaling.utilization_min.to_string(),
             table::UTILIZATION_MAX => self.scaling.utilization_max.to_string(),
             key => {

@@ -2,13 +2,16 @@
 
 use super::layer::{Layer, Owner, Written};
 use super::table::{
-    AGGREGATOR, BOUNDARY, MAX_PARALLELISM, MIN_PARALLELISM, TARGET, UTILIZATION_MAX,
-    UTILIZATION_MIN, WINDOW,
+    AGGREGATOR, BACKLOG_THRESHOLD, BOUNDARY, LAG_OBJECTIVE, MAX_PARALLELISM, MIN_PARALLELISM,
+    POLICY, RESTART_TIME, SHRINK_FACTOR, TARGET, UTILIZATION_MAX, UTILIZATION_MIN, WINDOW,
 };
 use super::{ConfigError, Keys, Origin, Warning};
 use crate::scaling::{BusyAggregator, Policy, Settings};
 
 const DEFAULT_BOUNDARY: f64 = 0.3;
+
+/// A job that sets one of these was tuned for Flink's rule, and keeps it unless it names a policy.
+const UTILIZATION_KEYS: [&str; 5] = [TARGET, BOUNDARY, UTILIZATION_MIN, UTILIZATION_MAX, WINDOW];
 
 /// The settings that these keys give, such as those of [`super::JobConfig::scaling_keys`].
 pub fn scaling_settings(keys: &Keys) -> Result<Settings, ConfigError> {
@@ -32,10 +35,7 @@ pub(super) fn settings(layer: &Layer) -> Result<Settings, ConfigError> {
         "job.autoscaler.scale-down.interval",
         &mut s.scale_down_interval,
     )?;
-    layer.fill(
-        "job.autoscaler.scale-down.max-factor",
-        &mut s.scale_down_max_factor,
-    )?;
+    layer.fill(SHRINK_FACTOR, &mut s.scale_down_max_factor)?;
     layer.fill(
         "job.autoscaler.scale-up.max-factor",
         &mut s.scale_up_max_factor,
@@ -49,18 +49,28 @@ pub(super) fn settings(layer: &Layer) -> Result<Settings, ConfigError> {
     layer.fill("job.autoscaler.excluded.periods", &mut s.excluded_periods)?;
     layer.fill("weir.autoscaler.time-zone", &mut s.time_zone)?;
     layer.fill("job.autoscaler.catch-up.duration", &mut s.catch_up)?;
-    layer.fill("job.autoscaler.restart.time", &mut s.restart_time)?;
-    layer.fill(
-        "job.autoscaler.backlog-processing.lag-threshold",
-        &mut s.backlog_threshold,
-    )?;
+    layer.fill(RESTART_TIME, &mut s.restart_time)?;
+    layer.fill(BACKLOG_THRESHOLD, &mut s.backlog_threshold)?;
     layer.fill(
         "weir.autoscaler.source-partitions",
         &mut s.source_partitions,
     )?;
-    if layer.get("weir.autoscaler.policy")? == Some("utilization") {
-        s.policy = Policy::Utilization;
-    }
+    layer.fill(LAG_OBJECTIVE, &mut s.lag_objective)?;
+    layer.fill("weir.autoscaler.slot-quota", &mut s.slot_quota)?;
+    layer.fill(
+        "job.autoscaler.memory.gc-pressure.threshold",
+        &mut s.gc_threshold,
+    )?;
+    s.policy = match layer.get(POLICY)? {
+        Some("utilization") => Policy::Utilization,
+        None if UTILIZATION_KEYS
+            .iter()
+            .any(|key| layer.setting(key).is_some()) =>
+        {
+            Policy::Utilization
+        }
+        _ => Policy::Lag,
+    };
     if layer.get(AGGREGATOR)? == Some("AVG") {
         s.busy_aggregator = BusyAggregator::Avg;
     }
@@ -99,7 +109,7 @@ fn fill_band(layer: &Layer, s: &mut Settings) -> Result<(), ConfigError> {
 }
 
 /// Warns of scaling keys that are valid and change nothing.
-pub(super) fn idle_settings(layer: &Layer) -> impl Iterator<Item = Warning> {
+pub(super) fn idle_settings(layer: &Layer, policy: Policy) -> impl Iterator<Item = Warning> {
     let both_edges = layer
         .setting(UTILIZATION_MIN)
         .and(layer.setting(UTILIZATION_MAX));
@@ -110,5 +120,11 @@ pub(super) fn idle_settings(layer: &Layer) -> impl Iterator<Item = Warning> {
         .setting(AGGREGATOR)
         .filter(|aggregator| aggregator.text.eq_ignore_ascii_case("MIN"))
         .map(|aggregator| aggregator.no_effect("Weir does not support MIN, and uses MAX"));
-    boundary.into_iter().chain(aggregator)
+    let unused = match policy {
+        Policy::Lag => [&UTILIZATION_KEYS[..], &[BACKLOG_THRESHOLD]].concat(),
+        Policy::Utilization => vec![LAG_OBJECTIVE],
+    };
+    let unused = (unused.into_iter().filter_map(|key| layer.setting(key)))
+        .map(move |setting| setting.no_effect(format!("`{POLICY}` is `{policy}`")));
+    boundary.into_iter().chain(aggregator).chain(unused)
 }

@@ -21,6 +21,11 @@ pub(super) const CLUSTER_URL: &str = "weir.clusters.NAME.url";
 pub(super) const CLUSTER_ELASTIC: &str = "weir.clusters.NAME.elastic";
 pub(super) const RULE_CLUSTER: &str = "weir.rules.NAME.cluster";
 pub(super) const RULE_JOB: &str = "weir.rules.NAME.job";
+pub(super) const POLICY: &str = "weir.autoscaler.policy";
+pub(super) const LAG_OBJECTIVE: &str = "weir.autoscaler.lag-objective";
+pub(super) const SHRINK_FACTOR: &str = "job.autoscaler.scale-down.max-factor";
+pub(super) const RESTART_TIME: &str = "job.autoscaler.restart.time";
+pub(super) const BACKLOG_THRESHOLD: &str = "job.autoscaler.backlog-processing.lag-threshold";
 pub(super) const WINDOW: &str = "job.autoscaler.metrics.window";
 pub(super) const AGGREGATOR: &str = "job.autoscaler.metrics.busy-time.aggregator";
 pub(super) const TARGET: &str = "job.autoscaler.utilization.target";
@@ -186,10 +191,14 @@ const SCALING: &[Key] = &[
         "When off, the job's size is not assessed."),
     key("job.autoscaler.scaling.enabled", Kind::Flag, "true",
         "When off, decisions are advice only."),
-    key("weir.autoscaler.policy", Kind::Choice(&["utilization"]), "utilization",
-        "How the size is chosen."),
+    key(POLICY, Kind::Choice(&["lag", "utilization"]), "",
+        "How the size is chosen: `lag`, or `utilization` if a utilization, boundary or metrics-window key is set."),
+    key(LAG_OBJECTIVE, Kind::Duration(1_000), "",
+        "How old an unread record may get under `lag`. By default 2 min, or more if the job's restarts need it."),
+    key("weir.autoscaler.slot-quota", Kind::Count(1), "",
+        "The most slots that the job may take."),
     key("job.autoscaler.stabilization.interval", Kind::Duration(0), "5 min",
-        "Wait after a start before samples count."),
+        "Wait after a start before samples count. Under `lag`, the longest warm-up."),
     key(WINDOW, Kind::Duration(1), "15 min",
         "The span of samples behind a decision. It cannot be shorter than the poll interval."),
     key(AGGREGATOR, Kind::Choice(&["MAX", "AVG", "MIN"]), "MAX",
@@ -203,9 +212,9 @@ const SCALING: &[Key] = &[
     key(UTILIZATION_MAX, Kind::PositiveShare, "",
         "The band's upper edge. By default, the target plus the boundary."),
     key("job.autoscaler.scale-down.interval", Kind::Duration(0), "1 h",
-        "How long a vertex must be oversized before it shrinks.").formerly("job.autoscaler.scale-up.grace-period"),
-    key("job.autoscaler.scale-down.max-factor", Kind::Share, "0.6",
-        "The largest share of a vertex's subtasks removed in one step."),
+        "How long a vertex must be oversized before it shrinks. Under `lag`, the time scale of the plan and of a restart's price.").formerly("job.autoscaler.scale-up.grace-period"),
+    key(SHRINK_FACTOR, Kind::Share, "",
+        "The largest share of a vertex's subtasks removed in one step. By default 1 under `lag` and 0.6 under `utilization`."),
     key("job.autoscaler.scale-up.max-factor", Kind::Factor, "100000",
         "The largest share added in one step: 2 allows tripling."),
     key(MIN_PARALLELISM, Kind::Count(1), "1",
@@ -219,10 +228,12 @@ const SCALING: &[Key] = &[
     key("weir.autoscaler.time-zone", Kind::TimeZone, "UTC",
         "The zone of the excluded periods."),
     key("job.autoscaler.catch-up.duration", Kind::Duration(0), "30 min",
-        "Time allowed to drain a backlog. With 0, backlog adds no capacity."),
-    key("job.autoscaler.restart.time", Kind::Duration(0), "5 min",
-        "The expected downtime of a rescale."),
-    key("job.autoscaler.backlog-processing.lag-threshold", Kind::Duration(0), "5 min",
+        "Time allowed to drain a backlog. With 0, backlog adds no capacity. `lag` uses it only for a backlog of hours."),
+    key(RESTART_TIME, Kind::Duration(0), "",
+        "The expected downtime of a rescale: by default 5 min under `utilization`. `lag` uses it until it has measured one."),
+    key("job.autoscaler.memory.gc-pressure.threshold", Kind::Share, "0.3",
+        "No rescale while a TaskManager spends more than this share of its time collecting garbage."),
+    key(BACKLOG_THRESHOLD, Kind::Duration(0), "5 min",
         "Backlog, in time of input, above which a job that is draining is left alone."),
     key("weir.autoscaler.source-partitions", Kind::Count(1), "",
         "The partition count of sources whose metrics do not reveal it."),
@@ -233,7 +244,6 @@ pub(super) const UNSUPPORTED: &[&str] = &[
     "flink.rest-client.timeout",
     "history.max.age",
     "history.max.count",
-    "memory.gc-pressure.threshold",
     "memory.heap-usage.threshold",
     "memory.tuning.enabled",
     "memory.tuning.maximize-managed-memory",

@@ -162,6 +162,7 @@ impl Model {
         let sample = Sample {
             running_since: time(self.started),
             uptime: ago(self.started),
+            gc_share: None,
             vertices: [
                 ("read".into(), Reading::Counters(read)),
                 ("work".into(), Reading::Counters(operator)),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Policy;
 use crate::graph::Parallelism;
 use crate::id::VertexId;
 use crate::reason::Reason;
@@ -18,6 +19,13 @@ pub struct Assessment {
     pub shortfall: Option<Shortfall>,
     /// The time that the sources' backlog took to arrive.
     pub lag: Option<Duration>,
+    pub policy: Policy,
+    /// The lag objective in force, under the `lag` policy.
+    pub objective: Option<Duration>,
+    /// How long this job's rescales have stopped it for, once one has been seen.
+    pub downtime: Option<Duration>,
+    /// How long they have taken to begin after being proposed.
+    pub delay: Option<Duration>,
     /// In topological order. Empty while nothing has been measured.
     pub vertices: Vec<VertexAssessment>,
 }

@@ -1,95 +1,11 @@
 //! What a vertex can take at each parallelism.
 
-use serde::{Deserialize, Serialize};
-
-use super::flow::Flow;
-
 /// A subtask this busy has no time left. Flink seldom reports the full 100%.
 pub(super) const SATURATED: f64 = 0.95;
 
-/// More subtasks are of use while doubling them gains at least this share of capacity.
-pub(super) const WORTHWHILE_GAIN: f64 = 0.1;
-
-/// No record takes less than this, which keeps the capacity of an all but idle vertex finite.
-const LEAST_COST_S: f64 = 1e-8;
-
-/// What has been learned about a vertex. It outlives restarts, and times without traffic.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct Model {
-    /// Seconds of one subtask's work for each record.
-    cost: Option<f64>,
-    /// The cost of a record to a source whose busy time leaves out the wait for its fetcher.
-    fetch_cost: Option<f64>,
-    /// Records out for each record in.
-    pub selectivity: Option<f64>,
-    /// The share of the records that go to one subtask however many there are.
-    hot: f64,
-    /// The extra load on the busiest subtask, where no key or partition is the cause.
-    uneven: f64,
-}
-
-impl Model {
-    /// The time that an average subtask worked. With a backlog, what a source achieved is its
-    /// capacity, however idle it looks; that is remembered for when the backlog is gone.
-    pub(super) fn work(
-        &mut self,
-        flow: Flow,
-        parallelism: u32,
-        skew: f64,
-        is_backlogged: bool,
-    ) -> f64 {
-        let unblocked = (flow.seconds - flow.backpressured).max(0.0) / skew;
-        let records = flow.records_in / f64::from(parallelism);
-        if records > 0.0 {
-            let most = unblocked / records;
-            self.fetch_cost = if is_backlogged {
-                (unblocked > 2.0 * flow.busy && flow.backpressured < flow.seconds / 2.0)
-                    .then_some(most)
-            } else {
-                self.fetch_cost.map(|cost| cost.min(most))
-            };
-        }
-        self.fetch_cost
-            .map_or(flow.busy, |cost| flow.busy.max(cost * records))
-    }
-
-    pub(super) fn learn_cost(&mut self, flow: Flow, parallelism: u32, is_timed: bool) {
-        if flow.records_in <= 0.0 {
-            return;
-        }
-        self.selectivity = Some(flow.records_out / flow.records_in);
-        if is_timed {
-            let cost = flow.work * f64::from(parallelism) / flow.records_in;
-            self.cost = Some(cost.max(LEAST_COST_S));
-        }
-    }
-
-    pub(super) fn learn_skew(&mut self, skew: f64, parallelism: u32, spread: Spread) {
-        let busiest = (skew / f64::from(parallelism)).min(1.0);
-        let even = spread.fullest(parallelism);
-        // A lone subtask takes everything, which says nothing about the keys.
-        if even >= 1.0 {
-            return;
-        }
-        match spread {
-            Spread::Pieces(_) => self.hot = ((busiest - even) / (1.0 - even)).max(0.0),
-            Spread::Even => self.uneven = busiest / even - 1.0,
-        }
-    }
-
-    pub(super) fn shape(&self, spread: Spread) -> Shape {
-        Shape {
-            spread,
-            hot: self.hot,
-            uneven: self.uneven,
-        }
-    }
-
-    pub(super) fn curve(&self, shape: Shape) -> Option<Curve> {
-        self.cost.map(|cost| Curve { cost, shape })
-    }
-}
+/// More subtasks are of use while capacity grows with at least this power of their number, which
+/// is 15% for a doubling.
+pub(super) const WORTHWHILE_GAIN: f64 = 0.2;
 
 /// How a vertex's input is dealt out to its subtasks.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -101,7 +17,7 @@ pub(super) enum Spread {
 
 impl Spread {
     /// The share of the input on the subtask with the most pieces.
-    fn fullest(self, parallelism: u32) -> f64 {
+    pub(super) fn fullest(self, parallelism: u32) -> f64 {
         match self {
             Self::Even => 1.0 / f64::from(parallelism),
             Self::Pieces(pieces) => f64::from(pieces.div_ceil(parallelism)) / f64::from(pieces),
@@ -123,6 +39,8 @@ pub(super) struct Shape {
     pub spread: Spread,
     pub hot: f64,
     pub uneven: f64,
+    /// A record's cost grows with the parallelism to this power.
+    pub contention: f64,
 }
 
 impl Shape {
@@ -130,6 +48,7 @@ impl Shape {
         spread: Spread::Even,
         hot: 0.0,
         uneven: 0.0,
+        contention: 0.0,
     };
 
     fn busiest_share(self, parallelism: u32) -> f64 {
@@ -145,21 +64,28 @@ impl Shape {
     /// The parallelism from which a hot key leaves too little to gain by doubling.
     pub(super) fn hot_key_ceiling(self) -> u32 {
         let spreadable = (1.0 - self.hot) / self.hot;
-        let ceiling = spreadable * (1.0 - WORTHWHILE_GAIN) / (2.0 * WORTHWHILE_GAIN);
+        let ceiling = spreadable * (1.0 / (WORTHWHILE_GAIN + self.contention) - 1.0);
         (ceiling.ceil() as u32).max(1)
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Curve {
+    /// Seconds of work for each record at a parallelism of 1.
     cost: f64,
     shape: Shape,
 }
 
 impl Curve {
+    pub(super) fn through(cost: f64, parallelism: u32, shape: Shape) -> Self {
+        let cost = cost / f64::from(parallelism).powf(shape.contention);
+        Self { cost, shape }
+    }
+
     /// Records a second at which the busiest subtask is fully busy.
     pub(super) fn capacity(self, parallelism: u32) -> f64 {
-        1.0 / (self.cost * self.shape.busiest_share(parallelism))
+        let cost = self.cost * f64::from(parallelism).powf(self.shape.contention);
+        1.0 / (cost * self.shape.busiest_share(parallelism))
     }
 
     /// The fewest subtasks that take `rate`, if `most` or fewer do.

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::capacity::{Model, SATURATED};
+use super::capacity::SATURATED;
 use super::flow::{Flow, Window};
 use super::meter::Meter;
+use super::model::Model;
 use super::topology::Node;
 use super::verdict::Verdict;
 use super::wording::Name;
@@ -32,12 +33,20 @@ const STUCK_AFTER_S: f64 = 10.0;
 pub(super) struct Span {
     /// Left out at the start of each run.
     pub warm_up: Duration,
+    /// What the present is measured over.
     pub window: Duration,
+    /// What costs and selectivities are measured over.
+    pub memory: Duration,
 }
 
 impl Span {
     pub(super) fn seconds(self) -> f64 {
         self.window.as_secs_f64().max(1.0)
+    }
+
+    /// The tasks' clocks drift, so a full window may measure a little less than its length.
+    pub(super) fn is_filled_by(self, seconds: f64) -> bool {
+        seconds >= self.seconds() * 0.98
     }
 }
 
@@ -69,8 +78,10 @@ pub(super) struct Run {
     pub finished: bool,
     /// Whether it reports where its time goes.
     pub timed: bool,
-    /// Whether the window holds nothing from the warm-up.
-    pub warm: bool,
+    /// The seconds measured since the warm-up.
+    pub warm: f64,
+    /// The flow that the cost of a record is taken from.
+    costed: Flow,
     /// Seconds for which it has been busy without taking a record.
     stuck: f64,
 }
@@ -80,18 +91,19 @@ pub(super) struct Run {
 pub(super) enum Change {
     None,
     Restarted,
-    /// Its parallelism or its graph is new.
     Resized,
+    /// It has other vertices, or is seen for the first time.
+    Replaced,
 }
 
 impl Estimator {
     /// Starts a new run if the job has restarted. Vertices that remain keep their models.
     pub(super) fn follow(&mut self, nodes: &[Node], sample: &Sample) -> Change {
-        let is_same = |(tracked, node): (&Tracked, &Node)| {
-            tracked.id == node.vertex.id && tracked.parallelism == node.parallelism
-        };
+        let pairs = || self.vertices.iter().zip(nodes);
+        let same_graph = self.vertices.len() == nodes.len()
+            && pairs().all(|(tracked, node)| tracked.id == node.vertex.id);
         let same_size =
-            self.vertices.len() == nodes.len() && self.vertices.iter().zip(nodes).all(is_same);
+            same_graph && pairs().all(|(tracked, node)| tracked.parallelism == node.parallelism);
         let same_run =
             self.running_since.replace(sample.running_since) == Some(sample.running_since);
         if same_size && same_run {
@@ -108,8 +120,14 @@ impl Estimator {
         }));
         if same_size {
             Change::Restarted
-        } else {
+        } else if same_graph {
             Change::Resized
+        } else {
+            // Flows are compared along edges, so all have to cover the same time.
+            for tracked in &mut self.vertices {
+                tracked.model.usual = Flow::default();
+            }
+            Change::Replaced
         }
     }
 
@@ -173,6 +191,9 @@ impl Estimator {
                 });
             }
         }
+        for tracked in &mut self.vertices {
+            tracked.learn_cost(span, any_saturated);
+        }
         doubt
     }
 }
@@ -196,16 +217,51 @@ impl Tracked {
             0.0
         };
 
-        let began = uptime.as_secs_f64() - flow.seconds;
-        if !run.warm && began.max(0.0) >= span.warm_up.as_secs_f64() {
-            run.warm = true;
-            run.window = Window::default();
+        let began = (uptime.as_secs_f64() - flow.seconds).max(0.0);
+        let is_warm = run.warm > 0.0 || began >= span.warm_up.as_secs_f64();
+        run.window
+            .push(flow, span.seconds(), is_warm && run.warm == 0.0);
+        let memory = span.memory.as_secs_f64().max(1.0);
+        self.model.learn_volume(flow, memory);
+        if is_warm {
+            run.warm += flow.seconds;
+            run.costed = run.costed.faded_into(flow, memory);
         }
-        run.window.push(flow, span.seconds());
-        let recent = run.window.last(span.seconds());
-        let is_timed = run.timed || recent.work > 0.0;
-        self.model.learn_cost(recent, node.parallelism, is_timed);
     }
+
+    /// A job under strain shows what its vertices can do now, which outweighs all that went before.
+    fn learn_cost(&mut self, span: Span, is_strained: bool) {
+        let run = &mut self.run;
+        let is_warm = span.is_filled_by(run.warm);
+        if is_warm && is_strained {
+            run.costed = run.window.last(span.seconds());
+        }
+        let flow = if is_warm {
+            run.costed
+        } else {
+            run.window.last(span.seconds())
+        };
+        if run.timed || flow.work > 0.0 {
+            self.model.learn_cost(flow, self.parallelism, is_warm);
+        }
+        if run.warm > span.seconds() + span.memory.as_secs_f64() / 2.0 {
+            self.model.end_comparison();
+        }
+    }
+}
+
+/// How long ago the last task finished restoring its state, once every vertex says.
+pub(super) fn time_at_work(sample: &Sample) -> Option<Duration> {
+    let mut running = sample
+        .vertices
+        .values()
+        .filter(|reading| **reading != Reading::Finished);
+    running.try_fold(sample.uptime, |least, reading| {
+        let clock = usable(reading)?
+            .times
+            .map(|times| Duration::from_secs_f64(times.clock_ms() / 1000.0));
+        Some(clock.map_or(least, |clock| clock.min(least)))
+    })
 }
 
 fn usable(reading: &Reading) -> Option<&Counters> {

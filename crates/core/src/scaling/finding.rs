@@ -11,7 +11,7 @@ use super::wording::{Count, Name, Rate, Share};
 use crate::reason::Reason;
 
 /// Flink's own interface calls a vertex backpressured from this share of its time.
-const BACKPRESSURED: f64 = 0.1;
+pub(super) const BACKPRESSURED: f64 = 0.1;
 
 /// Skew is worth a mention from this ratio of the busiest subtask to the average one.
 const SKEWED: f64 = 1.5;

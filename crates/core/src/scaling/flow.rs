@@ -51,6 +51,11 @@ impl Flow {
         Self::from_totals(pairs.map(|(ours, theirs)| ours + theirs * weight))
     }
 
+    /// This flow followed by `newer`, where a second counts for less the older it is.
+    pub(super) fn faded_into(self, newer: Self, memory: f64) -> Self {
+        newer.plus(self, (-newer.seconds / memory).exp())
+    }
+
     /// The same flow over one second, which turns totals into rates and shares.
     pub(super) fn per_second(self) -> Option<Self> {
         (self.seconds > 0.0).then(|| Self::default().plus(self, 1.0 / self.seconds))
@@ -85,9 +90,10 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub(super) fn push(&mut self, flow: Flow, length: f64) {
+    /// With `apart`, the flow is not mixed with older ones.
+    pub(super) fn push(&mut self, flow: Flow, length: f64, apart: bool) {
         match self.newest_first.front_mut() {
-            Some(part) if part.seconds < length / PARTS => *part = part.plus(flow, 1.0),
+            Some(part) if !apart && part.seconds < length / PARTS => *part = part.plus(flow, 1.0),
             _ => self.newest_first.push_front(flow),
         }
         let mut covered = 0.0;
@@ -97,7 +103,7 @@ impl Window {
             is_needed
         });
         // Only a window that has just been lengthened has more parts than this.
-        self.newest_first.truncate(PARTS as usize + 1);
+        self.newest_first.truncate(PARTS as usize + 2);
     }
 
     /// The last `length` seconds, or as much of them as was seen.
@@ -122,8 +128,8 @@ mod tests {
                 records_in: if second < 930 { 500.0 } else { 10.0 },
                 ..Flow::default()
             };
-            window.push(flow, 60.0);
-            assert!(window.newest_first.len() <= 7);
+            window.push(flow, 60.0, false);
+            assert!(window.newest_first.len() <= 8);
         }
         let last = window.last(60.0);
         assert_eq!((last.seconds, last.records_in), (60.0, 600.0));

@@ -7,19 +7,35 @@ use serde::Serialize;
 use super::Settings;
 use super::capacity::Shape;
 use super::topology::Node;
-use super::wording::{Name, Share};
+use super::trial::Limit;
+use super::wording::{Name, Rate, Share};
 
 /// What keeps a vertex from growing further.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(super) enum Ceiling {
-    Partitions { count: u32 },
-    KeyGroups { count: u32 },
-    Configured { most: u32 },
-    HotKey { share: Share },
+    Partitions {
+        count: u32,
+    },
+    KeyGroups {
+        count: u32,
+    },
+    Configured {
+        most: u32,
+    },
+    HotKey {
+        share: Share,
+    },
+    Outside {
+        size: u32,
+        tried: u32,
+        capacity: Rate,
+    },
     Excluded,
     Finished,
-    Forward { vertex: Name },
+    Forward {
+        vertex: Name,
+    },
 }
 
 impl fmt::Display for Ceiling {
@@ -33,6 +49,14 @@ impl fmt::Display for Ceiling {
             Self::HotKey { share } => write!(
                 f,
                 "a hot key or partition puts {share} of its load on one subtask, however many there are"
+            ),
+            Self::Outside {
+                size,
+                tried,
+                capacity,
+            } => write!(
+                f,
+                "it took {capacity} with {tried} subtasks as with {size}, so something outside the job, such as a database, holds it back"
             ),
             Self::Excluded => f.write_str("it is excluded from scaling"),
             Self::Finished => f.write_str("it has finished"),
@@ -51,7 +75,13 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub(super) fn of(node: &Node, shape: Shape, finished: bool, settings: &Settings) -> Self {
+    pub(super) fn of(
+        node: &Node,
+        shape: Shape,
+        finished: bool,
+        outside: Option<Limit>,
+        settings: &Settings,
+    ) -> Self {
         let (vertex, current) = (node.vertex, node.parallelism);
         let excluded = &settings.excluded_vertices;
         if excluded.contains(vertex.id.as_str()) || excluded.contains(&vertex.name) {
@@ -71,6 +101,21 @@ impl Limits {
             shape.hot_key_ceiling().max(current),
             Ceiling::HotKey { share },
         );
+        if let Some(Limit {
+            size, tried, rate, ..
+        }) = outside
+        {
+            let ceiling = if shape.hot_key_ceiling() <= tried {
+                Ceiling::HotKey { share }
+            } else {
+                Ceiling::Outside {
+                    size,
+                    tried,
+                    capacity: Rate(rate),
+                }
+            };
+            limits.cap(size, ceiling);
+        }
         if let Some(count) = node.partitions.filter(|&count| count <= limits.most) {
             limits.most = u32::MAX;
             limits.cap(count, Ceiling::Partitions { count });
@@ -119,12 +164,16 @@ impl Limits {
         }
     }
 
+    pub(super) fn clamp(&self, size: u32) -> u32 {
+        size.clamp(self.least, self.most)
+    }
+
     /// As far towards `wanted` as one rescale may go.
     pub(super) fn step(&self, current: u32, wanted: u32, settings: &Settings) -> u32 {
         // Without the allowance 10 x (1 - 0.7) would round up to 4.
         let times = |factor: f64| (f64::from(current) * factor - 1e-9).ceil() as u32;
         wanted
-            .max(times(1.0 - settings.scale_down_max_factor).min(current))
+            .max(times(1.0 - settings.largest_shrink()).min(current))
             .min(times(1.0 + settings.scale_up_max_factor).max(current))
             .clamp(self.least, self.most)
     }

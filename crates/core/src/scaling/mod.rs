@@ -2,7 +2,8 @@
 //!
 //! [`Scaler::assess`] runs each poll through the same steps: the `estimator` turns counters into
 //! flows and a model of each vertex's `capacity`, the `survey` carries demand through the graph
-//! within each vertex's `limits`, a policy wishes for a size, and `proposal` fits it to the cluster.
+//! within each vertex's `limits`, a policy (`lag` or `utilization`) wishes for a size, a `trial`
+//! takes back growth that bought nothing, and `proposal` fits the wish to the cluster.
 
 mod assessment;
 mod capacity;
@@ -10,13 +11,17 @@ mod estimator;
 mod excluded_period;
 mod finding;
 mod flow;
+mod lag;
 mod limits;
 mod meter;
+mod model;
 mod proposal;
+mod restarts;
 mod scaler;
 mod settings;
 mod survey;
 mod topology;
+mod trial;
 mod utilization;
 mod verdict;
 mod wording;

@@ -1,4 +1,4 @@
-//! From what a policy wishes for to what may be done: free slots, switches and excluded periods.
+//! From what a policy wishes for to what may be done: free slots, the quota, switches and excluded periods.
 
 use super::survey::Survey;
 use super::verdict::{Cause, Move, Rescale, Verdict};
@@ -44,11 +44,66 @@ impl Decision {
 }
 
 impl Wish {
+    /// The way down for a job that takes more slots than its quota, if its limits leave one.
+    pub(super) fn to_quota(survey: &Survey, need: &[f64]) -> Option<Self> {
+        let quota = survey.settings.slot_quota?;
+        let current = survey.current();
+        let slots = survey.slots(&current);
+        if slots <= quota {
+            return None;
+        }
+        // Twice the need, so that the job keeps as much headroom as the quota has room for.
+        let need: Vec<f64> = need.iter().map(|need| need * 2.0).collect();
+        let sizes = largest_within(survey, quota, |share| {
+            let sizes = survey.size_for(|position| need[position] * share);
+            sizes
+                .into_iter()
+                .zip(&current)
+                .map(|(size, &current)| size.min(current))
+                .collect()
+        });
+        let vertex =
+            (0..sizes.len()).max_by_key(|&position| current[position] - sizes[position])?;
+        let cause = Cause::OverQuota { slots, quota };
+        (survey.slots(&sizes) < slots).then_some(Self {
+            sizes,
+            need,
+            vertex,
+            cause,
+        })
+    }
+
     fn outcome(self, survey: &Survey, room: Room, now: Time) -> Outcome {
         let settings = survey.settings;
         let current = survey.current();
-        let grows = |sizes: &[u32]| sizes[self.vertex] > current[self.vertex];
-        let (sizes, shortfall) = self.fit(survey, &current, room);
+        let (held, wished) = (survey.slots(&current), survey.slots(&self.sizes));
+        let quota = settings
+            .slot_quota
+            .map_or(u32::MAX, |quota| quota.max(held));
+        let (available, shortfall) = match room {
+            Room::Elastic => (quota, None),
+            Room::Limited {
+                free_slots,
+                slots_per_taskmanager,
+            } => {
+                let available = held.saturating_add(free_slots).min(quota);
+                let slots = wished.min(quota).saturating_sub(available);
+                let taskmanagers = slots.div_ceil(slots_per_taskmanager.max(1));
+                (
+                    available,
+                    (slots > 0).then_some(Shortfall {
+                        slots,
+                        taskmanagers,
+                    }),
+                )
+            }
+        };
+        let sizes = if wished > available {
+            self.trimmed(survey, &current, available)
+        } else {
+            self.sizes.clone()
+        };
+
         let rescale = |sizes: &[u32]| {
             let changes = sizes.iter().zip(&current).filter(|(to, from)| to != from);
             Rescale {
@@ -59,34 +114,39 @@ impl Wish {
                     others: changes.skip(1).count() as u32,
                 },
                 cause: self.cause.clone(),
-                slots_short: shortfall.map_or(0, |shortfall| shortfall.slots),
+                slots_short: shortfall
+                    .map_or(wished.saturating_sub(available), |short| short.slots),
             }
         };
+        let grows = |sizes: &[u32]| sizes[self.vertex] > current[self.vertex];
         let mut periods = settings.excluded_periods.iter();
         let mut proposal = None;
-        let verdict =
-            if let Some(shortfall) = shortfall.filter(|_| grows(&self.sizes) && !grows(&sizes)) {
-                Verdict::NoFreeSlots {
-                    wanted: rescale(&self.sizes),
-                    taskmanagers: shortfall.taskmanagers,
-                }
-            } else if !settings.scaling_enabled {
-                Verdict::ScalingDisabled(rescale(&sizes))
-            } else if let Some(period) =
-                periods.find(|period| period.contains(now, &settings.time_zone))
-            {
-                Verdict::ExcludedPeriod {
-                    wanted: rescale(&sizes),
-                    period: period.to_string(),
-                }
+        let verdict = if sizes == current || (grows(&self.sizes) && !grows(&sizes)) {
+            let wanted = rescale(&self.sizes);
+            match shortfall {
+                Some(Shortfall { taskmanagers, .. }) => Verdict::NoFreeSlots {
+                    wanted,
+                    taskmanagers,
+                },
+                None => Verdict::AtQuota { wanted, quota },
+            }
+        } else if !settings.scaling_enabled {
+            Verdict::ScalingDisabled(rescale(&sizes))
+        } else if let Some(period) =
+            periods.find(|period| period.contains(now, &settings.time_zone))
+        {
+            Verdict::ExcludedPeriod {
+                wanted: rescale(&sizes),
+                period: period.to_string(),
+            }
+        } else {
+            proposal = Some(survey.parallelism(&sizes));
+            if grows(&sizes) {
+                Verdict::ScaleUp(rescale(&sizes))
             } else {
-                proposal = Some(survey.parallelism(&sizes));
-                if grows(&sizes) {
-                    Verdict::ScaleUp(rescale(&sizes))
-                } else {
-                    Verdict::ScaleDown(rescale(&sizes))
-                }
-            };
+                Verdict::ScaleDown(rescale(&sizes))
+            }
+        };
         Outcome {
             verdict,
             proposal,
@@ -94,44 +154,28 @@ impl Wish {
         }
     }
 
-    /// Trims growth to the free slots. Every vertex gets the same share of its need, because the
-    /// job is only as fast as the one that gets least.
-    fn fit(&self, survey: &Survey, current: &[u32], room: Room) -> (Vec<u32>, Option<Shortfall>) {
-        let Room::Limited {
-            free_slots,
-            slots_per_taskmanager,
-        } = room
-        else {
-            return (self.sizes.clone(), None);
-        };
-        let available = survey.slots(current).saturating_add(free_slots);
-        let slots = survey.slots(&self.sizes).saturating_sub(available);
-        if slots == 0 {
-            return (self.sizes.clone(), None);
-        }
-        let trimmed = |share: f64| {
+    fn trimmed(&self, survey: &Survey, current: &[u32], slots: u32) -> Vec<u32> {
+        largest_within(survey, slots, |share| {
             let mut sizes = survey.size_for(|position| self.need[position] * share);
             for ((size, &wished), &current) in sizes.iter_mut().zip(&self.sizes).zip(current) {
                 *size = (*size).max(current).min(wished);
             }
             sizes
-        };
-        let (mut fits, mut too_much) = (0.0_f64, 1.0);
-        for _ in 0..FITTING_STEPS {
-            let share = fits.midpoint(too_much);
-            if survey.slots(&trimmed(share)) <= available {
-                fits = share;
-            } else {
-                too_much = share;
-            }
-        }
-        let taskmanagers = slots.div_ceil(slots_per_taskmanager.max(1));
-        (
-            trimmed(fits),
-            Some(Shortfall {
-                slots,
-                taskmanagers,
-            }),
-        )
+        })
     }
+}
+
+/// The size for the largest share of a need that fits in `slots`. Every vertex gets the same
+/// share, because the job is only as fast as the one that gets least.
+fn largest_within(survey: &Survey, slots: u32, size_for: impl Fn(f64) -> Vec<u32>) -> Vec<u32> {
+    let (mut fits, mut too_much) = (0.0_f64, 1.0);
+    for _ in 0..FITTING_STEPS {
+        let share = fits.midpoint(too_much);
+        if survey.slots(&size_for(share)) <= slots {
+            fits = share;
+        } else {
+            too_much = share;
+        }
+    }
+    size_for(fits)
 }

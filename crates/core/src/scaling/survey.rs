@@ -5,10 +5,12 @@ use super::estimator::{Estimator, Span, Tracked};
 use super::flow::Flow;
 use super::limits::Limits;
 use super::topology::Node;
+use super::trial::Trials;
 use super::verdict::Verdict;
 use super::wording::{Name, Rate};
 use super::{BusyAggregator, JobView, Settings};
 use crate::graph::{Graph, Parallelism, Ship};
+use crate::time::Time;
 
 /// Below this share of busy time, a vertex that takes no records has nothing else to do either.
 const IDLE: f64 = 0.05;
@@ -17,14 +19,18 @@ pub(super) struct Survey<'a> {
     pub graph: &'a Graph,
     pub settings: &'a Settings,
     pub vertices: Vec<Surveyed<'a>>,
-    /// The seconds since the warm-up that every vertex has been measured for, up to the window.
+    /// The seconds of the window that every vertex has been measured for.
     pub measured: f64,
+    /// The seconds that every vertex has been measured for since the warm-up.
+    pub warm: f64,
 }
 
 pub(super) struct Surveyed<'a> {
     pub node: &'a Node<'a>,
     /// Its flow in an average second of the window.
     pub rates: Flow,
+    /// The same over a longer time.
+    pub usual: Flow,
     pub timed: bool,
     pub finished: bool,
     pub pending: Option<u64>,
@@ -41,7 +47,9 @@ impl<'a> Survey<'a> {
         job: &JobView<'a>,
         nodes: &'a [Node<'a>],
         estimator: &Estimator,
+        trials: &Trials,
         span: Span,
+        now: Time,
     ) -> Option<Self> {
         let settings = job.settings;
         let pairs = || nodes.iter().zip(&estimator.vertices);
@@ -50,32 +58,30 @@ impl<'a> Survey<'a> {
             BusyAggregator::Avg => Shape::EVEN,
         };
         let mut limits: Vec<_> = pairs()
-            .map(|(node, tracked)| {
-                Limits::of(
-                    node,
-                    shape_of(node, tracked),
-                    tracked.run.finished,
-                    settings,
-                )
+            .enumerate()
+            .map(|(position, (node, tracked))| {
+                let (shape, outside) = (shape_of(node, tracked), trials.limit(position, now));
+                Limits::of(node, shape, tracked.run.finished, outside, settings)
             })
             .collect();
         Limits::tie(&mut limits, nodes);
 
         let mut vertices: Vec<Surveyed> = Vec::with_capacity(nodes.len());
-        let mut measured = span.seconds();
+        let (mut measured, mut warm) = (span.seconds(), f64::MAX);
         for ((node, tracked), limits) in pairs().zip(limits) {
             let run = &tracked.run;
-            let mut rates = Flow::default();
+            let (mut rates, mut usual) = (Flow::default(), Flow::default());
             if !run.finished {
                 let flow = run.window.last(span.seconds());
-                measured = measured.min(if run.warm { flow.seconds } else { 0.0 });
-                rates = flow.per_second()?;
+                (measured, warm) = (measured.min(flow.seconds), warm.min(run.warm));
+                (rates, usual) = (flow.per_second()?, tracked.model.usual.per_second()?);
             }
             let shape = shape_of(node, tracked);
-            let feeds = feeds(node, rates.records_in, &vertices, &estimator.vertices);
+            let feeds = feeds(node, usual.records_in, &vertices, &estimator.vertices);
             vertices.push(Surveyed {
                 node,
                 rates,
+                usual,
                 timed: run.timed && !run.finished,
                 finished: run.finished,
                 pending: run.meter.pending.filter(|_| !run.finished),
@@ -90,6 +96,7 @@ impl<'a> Survey<'a> {
             settings,
             vertices,
             measured,
+            warm,
         })
     }
 
@@ -137,14 +144,28 @@ impl<'a> Survey<'a> {
     }
 
     /// Gives vertices that scale together the largest of their sizes.
-    pub(super) fn tied(&self, mut sizes: Vec<u32>) -> Vec<u32> {
+    pub(super) fn tied(&self, sizes: Vec<u32>) -> Vec<u32> {
+        self.tied_by(sizes, u32::max)
+    }
+
+    pub(super) fn tied_by(&self, mut sizes: Vec<u32>, pick: fn(u32, u32) -> u32) -> Vec<u32> {
         for (position, vertex) in self.vertices.iter().enumerate() {
-            sizes[vertex.node.tie] = sizes[vertex.node.tie].max(sizes[position]);
+            sizes[vertex.node.tie] = pick(sizes[vertex.node.tie], sizes[position]);
         }
         for (position, vertex) in self.vertices.iter().enumerate() {
             sizes[position] = sizes[vertex.node.tie];
         }
         sizes
+    }
+
+    /// As far towards `sizes` as one rescale may go.
+    pub(super) fn step_towards(&self, sizes: &[u32]) -> Vec<u32> {
+        let step = |(vertex, &size): (&Surveyed, &u32)| {
+            vertex
+                .limits
+                .step(vertex.node.parallelism, size, self.settings)
+        };
+        self.tied(self.vertices.iter().zip(sizes).map(step).collect())
     }
 
     pub(super) fn current(&self) -> Vec<u32> {
@@ -175,6 +196,13 @@ impl<'a> Survey<'a> {
             .filter_map(|(position, vertex)| Some((position, score(position, vertex)?)));
         let (position, _) = scores.max_by(|a, b| a.1.total_cmp(&b.1))?;
         Some((position, &self.vertices[position]))
+    }
+
+    pub(super) fn busiest(&self) -> Option<&Surveyed<'a>> {
+        Some(
+            self.highest(|_, vertex| vertex.timed.then(|| vertex.busy()))?
+                .1,
+        )
     }
 
     /// Names the vertex that is furthest short of its demand and cannot grow, if there is one.
@@ -236,6 +264,11 @@ impl Surveyed<'_> {
         Some(self.curve?.capacity(self.node.parallelism))
     }
 
+    /// Its capacity by the window alone, whatever the model says.
+    pub(super) fn achieved(&self) -> f64 {
+        self.rates.records_in / self.busy().max(IDLE)
+    }
+
     /// Its capacity at the largest size that it may have.
     pub(super) fn utmost(&self) -> Option<f64> {
         Some(
@@ -267,7 +300,7 @@ impl Surveyed<'_> {
 /// All that a producer with one output writes is meant for this vertex, even what still waits in
 /// network buffers. The rest of what the vertex took came from producers with several outputs.
 fn feeds(node: &Node, taken: f64, above: &[Surveyed], tracked: &[Tracked]) -> Vec<(usize, f64)> {
-    let written = |from: usize| above[from].rates.records_out;
+    let written = |from: usize| above[from].usual.records_out;
     let is_whole =
         |&(from, ship): &(usize, Ship)| above[from].node.outputs == 1 && ship != Ship::Broadcast;
     let (mut unexplained, mut shared) = (taken, 0.0);

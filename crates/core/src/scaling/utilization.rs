@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Settings;
 use super::capacity::SATURATED;
+use super::estimator::Span;
 use super::finding::Sizing;
 use super::proposal::{Decision, Wish};
 use super::survey::{Survey, Surveyed};
@@ -101,12 +103,13 @@ impl Needs {
                 arrivals / utilization + backlog * drain
             })
         };
-        let unlimited = need(target, settings.restart_time);
+        let downtime = settings.assumed_downtime();
+        let unlimited = need(target, downtime);
         Self {
             demand: survey.carry(|_, source| source.rates.arrivals()),
             at_target: survey.passable(&unlimited, target),
             at_least: survey.passable(&need(upper_edge, Duration::ZERO), upper_edge),
-            at_most: need(lower_edge, settings.restart_time),
+            at_most: need(lower_edge, downtime),
             unlimited,
             upper_edge,
             is_backlogged,
@@ -122,6 +125,14 @@ impl Needs {
 }
 
 impl Utilization {
+    pub(super) fn span(settings: &Settings) -> Span {
+        Span {
+            warm_up: settings.stabilization,
+            window: settings.window,
+            memory: settings.window,
+        }
+    }
+
     /// The sizes that the window calls for, without acting on them.
     pub(super) fn preview(survey: &Survey) -> Sizing {
         let needs = Needs::of(survey, false);
@@ -256,8 +267,7 @@ impl Utilization {
         if let Some(limited) = survey.limited(&needs.demand) {
             return limited;
         }
-        let busiest = survey.highest(|_, vertex| vertex.timed.then(|| vertex.busy()));
-        let Some((_, busiest)) = busiest else {
+        let Some(busiest) = survey.busiest() else {
             return Verdict::NoBusyTime;
         };
         if let Some(lag) = survey.lag().filter(|_| needs.is_backlogged) {

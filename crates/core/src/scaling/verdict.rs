@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::limits::Ceiling;
-use super::wording::{Count, Name, Rate, Seconds, Share};
+use super::wording::{Count, Name, Rate, Seconds, Share, SlotHours};
 
 /// A change of size, told by the vertex that calls for it most.
 #[derive(Clone, Debug, Serialize)]
@@ -55,6 +55,36 @@ pub(super) enum Cause {
         busy: Share,
         floor: Share,
     },
+    NeverKeptUp {
+        demand: Rate,
+        capacity: Rate,
+    },
+    Behind {
+        lag: Seconds,
+        objective: Seconds,
+        demand: Rate,
+        capacity: Rate,
+    },
+    Saturated {
+        duration: Seconds,
+        objective: Seconds,
+    },
+    Forecast {
+        rate: Rate,
+        carries: Rate,
+    },
+    Saving {
+        slots: u32,
+        saving: SlotHours,
+        price: SlotHours,
+    },
+    BoughtNothing {
+        capacity: Rate,
+    },
+    OverQuota {
+        slots: u32,
+        quota: u32,
+    },
 }
 
 impl fmt::Display for Cause {
@@ -77,6 +107,46 @@ impl fmt::Display for Cause {
             } => write!(
                 f,
                 "with {demand} to take and capacity for {capacity}, it would not drain {lag} of backlog within {catch_up}"
+            ),
+            Self::NeverKeptUp { demand, capacity } => write!(
+                f,
+                "it has been saturated from the start, with {demand} to take and capacity for {capacity}"
+            ),
+            Self::Behind {
+                lag,
+                objective,
+                demand,
+                capacity,
+            } => write!(
+                f,
+                "with {demand} to take and capacity for {capacity}, a lag of {lag} puts the objective of {objective} at risk"
+            ),
+            Self::Saturated {
+                duration,
+                objective,
+            } => write!(
+                f,
+                "the job has been saturated for {duration} and a source reports no backlog, so the objective of {objective} may be at risk"
+            ),
+            Self::Forecast { rate, carries } => write!(
+                f,
+                "the traffic, now {rate}, is about to outgrow the job, and the new size carries {carries}"
+            ),
+            Self::Saving {
+                slots,
+                saving,
+                price,
+            } => write!(
+                f,
+                "freeing {} should save {saving}, and a restart is priced at {price}",
+                Count(*slots, "slot")
+            ),
+            Self::OverQuota { slots, quota } => {
+                write!(f, "the job takes {slots} slots, and its quota is {quota}")
+            }
+            Self::BoughtNothing { capacity } => write!(
+                f,
+                "the last step bought nothing, since it still takes only {capacity}"
             ),
             Self::Underused { busy, floor } => {
                 write!(f, "it is {busy} busy, and the band starts at {floor}")
@@ -140,6 +210,38 @@ pub(super) enum Verdict {
         max: Share,
     },
     NoBusyTime,
+    KeepingUp {
+        busiest: Name,
+        busy: Share,
+        objective: Seconds,
+    },
+    RidingOut {
+        vertex: Name,
+        lag: Seconds,
+        objective: Seconds,
+    },
+    Blocked {
+        busiest: Name,
+        busy: Share,
+    },
+    NotWorthARestart {
+        slots: u32,
+        saving: SlotHours,
+        price: SlotHours,
+    },
+    RestartTooSlow {
+        downtime: Seconds,
+        objective: Seconds,
+    },
+    MemoryPressure {
+        share: Share,
+        threshold: Share,
+    },
+    AtQuota {
+        #[serde(flatten)]
+        wanted: Rescale,
+        quota: u32,
+    },
     Draining {
         lag: Seconds,
     },
@@ -197,6 +299,51 @@ impl fmt::Display for Verdict {
             } => write!(
                 f,
                 "no rescale is called for: the busiest vertex, {busiest}, is {busy} busy, and the band is {min} to {max}"
+            ),
+            Self::KeepingUp {
+                busiest,
+                busy,
+                objective,
+            } => write!(
+                f,
+                "keeping within the objective of {objective}: the busiest vertex, {busiest}, is {busy} busy"
+            ),
+            Self::RidingOut {
+                vertex,
+                lag,
+                objective,
+            } => write!(
+                f,
+                "riding out a burst: {vertex} is saturated, with a lag of {lag} against an objective of {objective}"
+            ),
+            Self::Blocked { busiest, busy } => write!(
+                f,
+                "the job is backpressured while its busiest vertex, {busiest}, is only {busy} busy, which more subtasks would not cure"
+            ),
+            Self::NotWorthARestart {
+                slots,
+                saving,
+                price,
+            } => write!(
+                f,
+                "freeing {} would save only {saving}, and a restart is priced at {price}",
+                Count(*slots, "slot")
+            ),
+            Self::RestartTooSlow {
+                downtime,
+                objective,
+            } => write!(
+                f,
+                "another size would pay, but a restart of {downtime} does not fit the objective of {objective}"
+            ),
+            Self::MemoryPressure { share, threshold } => write!(
+                f,
+                "a TaskManager spends {share} of its time collecting garbage, above the threshold of {threshold}: the job is short of memory, not of subtasks"
+            ),
+            Self::AtQuota { wanted, quota } => write!(
+                f,
+                "the quota of {} is used up, or Weir would {wanted}",
+                Count(*quota, "slot")
             ),
             Self::NoBusyTime => {
                 f.write_str("no running vertex reports its busy time, so the job keeps its size")

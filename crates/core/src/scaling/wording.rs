@@ -85,6 +85,18 @@ impl fmt::Display for Seconds {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(super) struct SlotHours(pub f64);
+
+impl fmt::Display for SlotHours {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            hours @ ..1.0 => write!(f, "{:.1} slot-minutes", hours * 60.0),
+            hours => write!(f, "{hours:.1} slot-hours"),
+        }
+    }
+}
+
 /// A count and its noun: `1 slot`, `2 slots`.
 pub(super) struct Count(pub u32, pub &'static str);
 

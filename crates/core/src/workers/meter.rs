@@ -106,6 +106,7 @@ impl Meter {
         Sample {
             running_since: run.began,
             uptime: now.since(run.began),
+            gc_share: None,
             vertices: readings.collect(),
         }
     }

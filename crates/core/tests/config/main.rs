@@ -10,7 +10,7 @@ use weir_core::config::{
     scaling_settings, update_job_keys,
 };
 use weir_core::restart::Strategy;
-use weir_core::scaling::{BusyAggregator, Settings};
+use weir_core::scaling::{BusyAggregator, Policy, Settings};
 
 const YAML: &str = "config.yaml";
 
@@ -159,6 +159,41 @@ fn keys_by_themselves_set_a_strategy_only_with_a_type() {
 }
 
 #[test]
+fn the_policy_is_lag_unless_a_key_of_flinks_rule_or_the_policy_key_says_otherwise() {
+    let chosen = |text: &str| {
+        let config = load(YAML, text).unwrap();
+        let policy = job(&config, "c", "a", "").scaling.policy;
+        (policy, config.warnings().len())
+    };
+    assert_eq!(
+        chosen("job.autoscaler.scale-down.interval: 2 h"),
+        (Policy::Lag, 0)
+    );
+    assert_eq!(
+        chosen("weir.autoscaler.policy: utilization"),
+        (Policy::Utilization, 0)
+    );
+    for key in [
+        "metrics.window: 5 min",
+        "target.utilization: 0.6",
+        "target.utilization.boundary: 0.1",
+        "utilization.min: 0.2",
+        "utilization.max: 0.9",
+    ] {
+        let tuned = format!("job.autoscaler.{key}\n");
+        assert_eq!(chosen(&tuned), (Policy::Utilization, 0));
+        assert_eq!(
+            chosen(&format!("{tuned}weir.autoscaler.policy: lag")),
+            (Policy::Lag, 1)
+        );
+        assert_eq!(
+            chosen(&format!("{tuned}weir.autoscaler.lag-objective: 1 min")),
+            (Policy::Utilization, 1)
+        );
+    }
+}
+
+#[test]
 fn every_scaling_key_reaches_the_settings_and_another_process() {
     let text = "
 job.autoscaler:
@@ -175,7 +210,8 @@ job.autoscaler:
   catch-up.duration: 4 s
   restart.time: 5 s
   backlog-processing.lag-threshold: 6 s
-weir.autoscaler: {source-partitions: 12, time-zone: UTC}
+  memory.gc-pressure.threshold: 0.5
+weir.autoscaler: {source-partitions: 12, time-zone: UTC, lag-objective: 7 s, slot-quota: 9}
 ";
     let job = job(&load(YAML, text).unwrap(), "c", "a", "");
     let mut expected = Settings::default();
@@ -185,18 +221,18 @@ weir.autoscaler: {source-partitions: 12, time-zone: UTC}
         expected.window,
         expected.scale_down_interval,
     ] = [1, 20, 3].map(Duration::from_secs);
-    [
-        expected.catch_up,
-        expected.restart_time,
-        expected.backlog_threshold,
-    ] = [4, 5, 6].map(Duration::from_secs);
+    [expected.catch_up, expected.backlog_threshold] = [4, 6].map(Duration::from_secs);
+    [expected.restart_time, expected.lag_objective] =
+        [5, 7].map(|secs| Some(Duration::from_secs(secs)));
+    (expected.policy, expected.slot_quota, expected.gc_threshold) =
+        (Policy::Utilization, Some(9), 0.5);
     expected.busy_aggregator = BusyAggregator::Avg;
     (
         expected.utilization_min,
         expected.utilization_target,
         expected.utilization_max,
     ) = (0.2, 0.5, 0.9);
-    (expected.scale_up_max_factor, expected.scale_down_max_factor) = (2.0, 0.25);
+    (expected.scale_up_max_factor, expected.scale_down_max_factor) = (2.0, Some(0.25));
     (
         expected.min_parallelism,
         expected.max_parallelism,

@@ -14,7 +14,7 @@ fn errors_name_the_place_the_key_and_the_cause() {
             "shorter than `weir.poll-interval` (10 s)",
         ),
         (
-            "weir.poll-interval: 1 h",
+            "weir.poll-interval: 1 h\nweir.autoscaler.policy: utilization",
             "`weir.poll-interval` cannot be `1 h`",
         ),
         (

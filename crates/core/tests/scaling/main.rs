@@ -1,5 +1,7 @@
 //! The autoscaler in closed loop with a model of a Flink job.
 
+mod diagnosis;
+mod lag;
 mod limits;
 mod metrics;
 mod rig;

@@ -23,6 +23,10 @@ pub(crate) struct Operator {
     pub takes: f64,
     pub selectivity: f64,
     pub hot_key: f64,
+    /// Each subtask is slowed by the parallelism to this power.
+    pub contention: f64,
+    /// The most records a second that a system outside the job lets it take.
+    pub outside_limit: f64,
     /// The share of its working time that it reports as busy.
     pub reported_busy: f64,
     pub reports_times: bool,
@@ -57,6 +61,8 @@ pub(crate) fn source(name: &str, speed: f64, parallelism: u32, arrivals: f64) ->
         takes: 1.0,
         selectivity: 1.0,
         hot_key: 0.0,
+        contention: 0.0,
+        outside_limit: f64::INFINITY,
         reported_busy: 1.0,
         reports_times: true,
         reports_backlog: true,
@@ -91,7 +97,8 @@ impl Operator {
     }
 
     fn capacity(&self) -> f64 {
-        self.speed / self.busiest_share()
+        let speed = self.speed / f64::from(self.parallelism).powf(self.contention);
+        self.outside_limit.min(speed / self.busiest_share())
     }
 
     fn work(&mut self, records: f64, is_blocked: bool) {
@@ -140,6 +147,9 @@ pub(crate) struct Rig {
     pub cache: u32,
     /// Seconds that a restart takes.
     pub downtime: u32,
+    /// Seconds from a proposal to the restart.
+    pub delay: u32,
+    pub gc_share: Option<f64>,
     /// Records that the network buffers behind each source hold.
     pub buffers: f64,
     /// How far busy time is off, in alternate directions.
@@ -148,6 +158,9 @@ pub(crate) struct Rig {
     /// When each rescale was proposed, and what was said then.
     pub rescales: Vec<(u32, Assessment)>,
     pub last: Option<Assessment>,
+    /// The largest backlog so far, in seconds of arrivals.
+    pub worst_lag: f64,
+    accepted: Option<(u32, Parallelism)>,
     running_since: u32,
     cached: Option<Sample>,
 }
@@ -162,7 +175,7 @@ impl Rig {
             scale_down_interval: Duration::from_secs(30),
             utilization_min: 0.6,
             utilization_max: 0.8,
-            restart_time: Duration::ZERO,
+            restart_time: Some(Duration::ZERO),
             ..Settings::default()
         };
         Self {
@@ -174,6 +187,10 @@ impl Rig {
             poll: 1,
             cache: 2,
             downtime: 2,
+            delay: 0,
+            gc_share: None,
+            worst_lag: 0.0,
+            accepted: None,
             buffers: 0.0,
             jitter_ms: 0.0,
             now: 0,
@@ -193,6 +210,17 @@ impl Rig {
         ])
     }
 
+    /// The same job under Weir's defaults, and Flink's.
+    pub(crate) fn with_defaults(self) -> Self {
+        Self {
+            settings: Settings::default(),
+            poll: 10,
+            cache: 10,
+            downtime: 10,
+            ..self
+        }
+    }
+
     #[expect(clippy::unwrap_used, reason = "a test names only its own operators")]
     pub(crate) fn operator(&mut self, name: &str) -> &mut Operator {
         self.operators
@@ -207,6 +235,14 @@ impl Rig {
 
     pub(crate) fn assessment(&self) -> &Assessment {
         self.last.as_ref().expect("the job has been polled")
+    }
+
+    /// When and why the job was rescaled, for the message of a failed test.
+    pub(crate) fn story(&self) -> Vec<String> {
+        self.rescales
+            .iter()
+            .map(|(at, said)| format!("{at} s: {}", said.reason))
+            .collect()
     }
 
     pub(crate) fn code(&self) -> &str {
@@ -231,6 +267,9 @@ impl Rig {
     pub(crate) fn run(&mut self, seconds: u32) {
         for _ in 0..seconds {
             for operator in &mut self.operators {
+                self.worst_lag = self
+                    .worst_lag
+                    .max(operator.backlog / operator.arrivals.max(1.0));
                 operator.backlog += operator.arrivals;
             }
             if self.now >= self.running_since {
@@ -242,6 +281,12 @@ impl Rig {
             }
             if self.now.is_multiple_of(self.poll) {
                 self.assess();
+            }
+            if let Some((_, sizes)) = self.accepted.take_if(|(due, _)| *due <= self.now) {
+                for operator in &mut self.operators {
+                    operator.parallelism = sizes[&operator.vertex.id];
+                }
+                self.restart();
             }
         }
     }
@@ -289,6 +334,7 @@ impl Rig {
         self.cached = Some(Sample {
             running_since: Time::from_secs(self.running_since.into()),
             uptime: Duration::ZERO,
+            gc_share: self.gc_share.filter(|_| with_skew),
             vertices: self.operators.iter().map(report).collect(),
         });
     }
@@ -313,13 +359,11 @@ impl Rig {
             }),
         };
         let assessment = self.scaler.assess(&job, Time::from_secs(self.now.into()));
-        if let Some(proposal) = assessment.proposal.as_ref().filter(|_| self.managed) {
+        let is_free = self.managed && self.accepted.is_none();
+        if let Some(proposal) = assessment.proposal.as_ref().filter(|_| is_free) {
             assert_ne!(*proposal, parallelism);
-            for operator in &mut self.operators {
-                operator.parallelism = proposal[&operator.vertex.id];
-            }
+            self.accepted = Some((self.now + self.delay, proposal.clone()));
             self.rescales.push((self.now, assessment.clone()));
-            self.restart();
         }
         self.last = Some(assessment);
     }

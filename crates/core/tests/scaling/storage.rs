@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use weir_core::graph::Ship;
-use weir_core::scaling::Scaler;
+use weir_core::scaling::{Policy, Scaler};
 
 use crate::rig::{MINUTE, Rig, operator, source};
 
@@ -51,4 +51,23 @@ fn a_thousand_vertices_fit_in_a_record() {
     assert_eq!(rig.code(), "shrink_delayed");
     let bytes = rmp_serde::to_vec_named(&rig.scaler).unwrap().len();
     assert!(bytes < 800_000, "{bytes} bytes");
+}
+
+#[test]
+fn the_history_of_traffic_stays_small_and_survives_being_stored() {
+    let mut rig = Rig::pipeline(1_000.0, 100);
+    (rig.settings.policy, rig.managed) = (Policy::Lag, false);
+    // Steps of 5 s, with no plan made on them while a backlog drains.
+    rig.settings.scale_down_interval = Duration::ZERO;
+    rig.operator("read").backlog = 9_000.0 * f64::from(100 * MINUTE);
+    rig.run(100 * MINUTE + 10);
+    let bytes = rmp_serde::to_vec_named(&rig.scaler).unwrap();
+    assert!(
+        (8_000..12_000).contains(&bytes.len()),
+        "{} bytes",
+        bytes.len()
+    );
+
+    rig.scaler = rmp_serde::from_slice(&bytes).unwrap();
+    assert_eq!(rmp_serde::to_vec_named(&rig.scaler).unwrap(), bytes);
 }

@@ -52,7 +52,7 @@ fn the_size_covers_the_backlog_and_that_of_the_restart() {
     let mut rig = Rig::pipeline(700.0, 7);
     rig.managed = false;
     rig.settings.catch_up = Duration::from_secs(100);
-    rig.settings.restart_time = Duration::from_secs(50);
+    rig.settings.restart_time = Some(Duration::from_secs(50));
     rig.operator("read").backlog = 10_000.0;
     rig.run(30);
     // 700 / 0.7 + 10,000 / 100 + 700 x 50 / 100

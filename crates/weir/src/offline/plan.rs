@@ -142,6 +142,7 @@ impl Job {
         Ok(Sample {
             running_since,
             uptime: unix_time(line.time).since(running_since),
+            gc_share: line.gc_share,
             vertices: self
                 .graph
                 .vertices()
@@ -205,6 +206,7 @@ struct ObservationLine {
     time: f64,
     state: String,
     running_since: Option<f64>,
+    gc_share: Option<f64>,
     #[serde(default)]
     vertices: BTreeMap<VertexId, ReadingLine>,
 }

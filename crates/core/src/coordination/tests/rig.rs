@@ -532,6 +532,7 @@ impl Rig {
         let sample = Sample {
             running_since: run.running_since,
             uptime: self.now.since(run.running_since),
+            gc_share: None,
             vertices: BTreeMap::new(),
         };
         JobObservation {
