@@ -25,7 +25,8 @@ pub struct Roster {
 pub struct TaskManager {
     pub id: String,
     pub slots_used: u32,
-    /// Absent on a cluster without live jobs, which does not tell the time.
+    /// Absent before its first heartbeat, and on a cluster without live jobs, which does not tell
+    /// the time.
     pub heartbeat_age: Option<Duration>,
 }
 

@@ -34,7 +34,7 @@ struct List {
 #[serde(rename_all = "camelCase")]
 struct Entry {
     id: String,
-    /// A point in time, whatever its name says.
+    /// A point in time, whatever its name says. Not above 0 until the first heartbeat.
     time_since_last_heartbeat: Time,
     slots_number: u32,
     free_slots: u32,
@@ -66,7 +66,9 @@ pub(crate) async fn read(http: &Http, now: Option<Time>) -> Result<Roster, Error
     let taskmanager = |entry: Entry| TaskManager {
         id: entry.id,
         slots_used: entry.slots_number.saturating_sub(entry.free_slots),
-        heartbeat_age: now.map(|now| now.since(entry.time_since_last_heartbeat)),
+        heartbeat_age: now
+            .filter(|_| entry.time_since_last_heartbeat > Time::default())
+            .map(|now| now.since(entry.time_since_last_heartbeat)),
     };
     // At each start the JobManager gives this folder a new random name.
     let folder = value("web.tmpdir").and_then(|path| path.rsplit_once("flink-web-"));

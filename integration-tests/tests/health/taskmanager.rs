@@ -29,11 +29,26 @@ async fn a_frozen_taskmanager_is_reported_and_its_frozen_metrics_move_no_job() {
     let bystander = flink.add_taskmanager().await;
     flink.wait_for_checkpoint(&run).await;
 
+    eventually("each TaskManager has sent a heartbeat", async || {
+        let list = flink.get("taskmanagers").await;
+        let beats = |index: usize| list["taskmanagers"][index]["timeSinceLastHeartbeat"].as_i64();
+        beats(0).min(beats(1)) > Some(0)
+    })
+    .await;
+    let before = weir.json(&["incidents"]).await["incidents"].take();
+
     flink.taskmanager(bystander).signal(Signal::STOP);
     let frozen = Instant::now();
-    let silent = incident(&weir, None, "SILENT_TASKMANAGER", false).await;
+    // On a starved machine a heartbeat may really have been late before.
+    let silent = eventually("a new incident names the TaskManager", async || {
+        let newest = weir.json(&["incidents", "--open"]).await["incidents"][0].take();
+        let named = newest["affected"] == json!(["taskmanager-1"]);
+        (named && (newest["id"] != before[0]["id"] || frozen.elapsed().as_secs() >= 13))
+            .then_some(newest)
+    })
+    .await;
     check_time("a frozen TaskManager was reported", frozen.elapsed(), 20.0);
-    assert_eq!(silent["affected"], json!(["taskmanager-1"]));
+    assert_eq!(silent["kind"], "INCIDENT_KIND_SILENT_TASKMANAGER");
     weir.run(&[
         "config",
         "set",

@@ -356,3 +356,24 @@ async fn the_last_checkpoints_are_read_only_once_flinks_cache_has_expired() {
     assert!(path(&scene.poll().await).is_some());
     assert!(start.elapsed() >= Duration::from_millis(300));
 }
+
+#[tokio::test]
+async fn heartbeats_are_aged_by_flinks_clock_from_the_first_one_on() {
+    let server = Server::start().await;
+    let live = json!({"jid": "run", "name": "a", "state": "RUNNING", "start-time": 1000, "duration": 60_000});
+    let taskmanager = |beat| json!({"id": "tm", "timeSinceLastHeartbeat": beat, "slotsNumber": 1, "freeSlots": 1});
+    server.answer("/overview", captured("2.3.0/overview"));
+    server.answer("/jobs/overview", json!({"jobs": [live]}));
+    server.answer(
+        "/taskmanagers",
+        json!({"taskmanagers": ([41_000, 0, -1].map(taskmanager))}),
+    );
+    server.answer(
+        "/jobmanager/config",
+        json!([{"key": "high-availability.type", "value": "zookeeper"}]),
+    );
+    let roster = server.client().cluster().await.unwrap().roster.unwrap();
+    let ages = roster.taskmanagers.iter().map(|it| it.heartbeat_age);
+    assert!(ages.eq([Some(Duration::from_secs(20)), None, None]));
+    assert!(roster.high_availability);
+}
