@@ -110,7 +110,7 @@ impl Planner {
                 let concerns = self.concerns.entry(id.clone()).or_default();
                 Some((
                     id.clone(),
-                    concerns.weigh(assessment, None, at)?,
+                    concerns.weigh(assessment, assessment.objective, at)?,
                     assessment.reason.clone(),
                 ))
             });

@@ -41,7 +41,7 @@ async fn a_frozen_taskmanager_is_reported_and_its_frozen_metrics_move_no_job() {
     let frozen = Instant::now();
     // On a starved machine a heartbeat may really have been late before.
     let silent = eventually("a new incident names the TaskManager", async || {
-        let newest = weir.json(&["incidents", "--open"]).await["incidents"][0].take();
+        let newest = weir.json(&["incidents", "--open"]).await["incidents"][0].clone();
         let named = newest["affected"] == json!(["taskmanager-1"]);
         (named && (newest["id"] != before[0]["id"] || frozen.elapsed().as_secs() >= 13))
             .then_some(newest)
