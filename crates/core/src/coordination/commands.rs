@@ -15,6 +15,8 @@ use crate::observation::{Retention, RunState};
 
 /// How alike, from 0 to 1, a job's name must be to what was typed to be worth suggesting.
 const SUGGEST_FROM: f64 = 0.8;
+/// A job's keys are part of its record, which has to fit into one NATS message.
+const MOST_KEY_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CommandError {
@@ -52,6 +54,25 @@ impl CommandError {
     pub(super) fn invalid(error: impl fmt::Display) -> Self {
         Self::Invalid(error.to_string())
     }
+}
+
+/// Changes a job's own keys, within their limit.
+pub(super) fn update_keys(
+    keys: &mut Keys,
+    set: &Keys,
+    unset: &[String],
+) -> Result<Vec<Warning>, CommandError> {
+    let warnings = config::update_job_keys(keys, set, unset);
+    let bytes: usize = keys
+        .iter()
+        .map(|(key, value)| key.len() + value.len())
+        .sum();
+    if bytes > MOST_KEY_BYTES {
+        return Err(CommandError::Invalid(format!(
+            "the job's config has {bytes} bytes; the limit is {MOST_KEY_BYTES}"
+        )));
+    }
+    Ok(warnings)
 }
 
 /// The guards that a person has chosen to lift.
@@ -345,7 +366,14 @@ impl Job {
             Phase::Waiting { .. } | Phase::Suspended => self.cancelled(at),
             _ => {
                 if !consent.discard_state {
-                    let kept = self.checkpoint_survives(Retention::Always, scene);
+                    // Before its first checkpoint a job has committed nothing, so only one that
+                    // will never take any has more to lose than its checkpoint.
+                    let kept = match self.state_survives_restart(scene) {
+                        Err(Blocker::NotCheckpointed) if self.run.has_run => {
+                            Err(Blocker::NotCheckpointed)
+                        }
+                        _ => self.checkpoint_survives(Retention::Always, scene),
+                    };
                     kept.map_err(|blocker| {
                         self.refuse(
                             VERB,
@@ -383,7 +411,7 @@ impl Job {
         unset: &[String],
         scene: &Scene,
     ) -> Result<Vec<Warning>, CommandError> {
-        let mut warnings = config::update_job_keys(&mut keys, set, unset);
+        let mut warnings = update_keys(&mut keys, set, unset)?;
         let settings = scene
             .config
             .for_job(scene.cluster_id, &self.name, &keys, scene.facts(self))

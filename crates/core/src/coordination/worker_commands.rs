@@ -16,9 +16,6 @@ use crate::reason::Reason;
 use crate::restart::is_restart_key;
 use crate::workers::{Fleet, Job, JobSettings, Refusal, Spec, State};
 
-/// The keys are part of the job's record, which has to fit into one NATS message.
-const MOST_KEY_BYTES: usize = 16 << 10;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct WorkerJobSpec {
     pub name: String,
@@ -43,6 +40,27 @@ fn without_state(start_from: &StartFrom) -> Result<bool, CommandError> {
             "a worker job starts from the tokens that Weir holds, or without state, and not from a path",
         )),
         other => Ok(*other == StartFrom::Empty),
+    }
+}
+
+/// Refuses to stop tasks that hold state which no checkpoint will ever save.
+fn check_state_is_kept(verb: &str, id: &JobId, job: &Job, flag: &str) -> Result<(), CommandError> {
+    let at_risk = job.state() == State::Running && job.settings().checkpoint_interval.is_none();
+    match job
+        .spec()
+        .vertices
+        .iter()
+        .find(|vertex| at_risk && vertex.stateful)
+    {
+        Some(vertex) => Err(refused(
+            verb,
+            id,
+            format!(
+                "`{}` has state, and the job has no `execution.checkpointing.interval`; `{flag}` accepts the loss",
+                vertex.id
+            ),
+        )),
+        None => Ok(()),
     }
 }
 
@@ -152,16 +170,7 @@ impl WorkerJobs {
         set: &Keys,
         unset: &[String],
     ) -> Result<(JobSettings, Vec<Warning>), CommandError> {
-        let mut warnings = config::update_job_keys(keys, set, unset);
-        let bytes: usize = keys
-            .iter()
-            .map(|(key, value)| key.len() + value.len())
-            .sum();
-        if bytes > MOST_KEY_BYTES {
-            return Err(CommandError::Invalid(format!(
-                "the job's config has {bytes} bytes; the limit is {MOST_KEY_BYTES}"
-            )));
-        }
+        let mut warnings = super::commands::update_keys(keys, set, unset)?;
         let config = self.config_of(name, keys).map_err(CommandError::invalid)?;
         warnings.extend_from_slice(config.warnings());
         Ok((
@@ -247,6 +256,9 @@ impl WorkerJobs {
                 format!("it is {state}; `weir submit` starts it anew"),
             ));
         }
+        if !without_state {
+            check_state_is_kept("restart", id, job, "--without-state")?;
+        }
         self.fleet
             .restart(id, without_state, at.now)
             .map_err(|why| refusal("restart", id, why))
@@ -258,7 +270,10 @@ impl WorkerJobs {
         consent: Consent,
         at: &Moment,
     ) -> Result<(), CommandError> {
-        self.steer("cancel", id, consent, at)?;
+        let job = self.steer("cancel", id, consent, at)?;
+        if !consent.discard_state {
+            check_state_is_kept("cancel", id, job, "--discard-state")?;
+        }
         self.fleet
             .cancel(id, at.now)
             .map_err(|why| refusal("cancel", id, why))

@@ -403,6 +403,25 @@ fn a_long_outage_costs_no_attempt_and_idempotent_tasks_run_through_it() {
 }
 
 #[test]
+fn a_task_that_dies_with_its_partner_in_an_outage_costs_no_attempt() {
+    let (mut world, job) = pipeline(
+        &[2, 2],
+        JobSettings {
+            restart: Strategy::None,
+            ..settings()
+        },
+    );
+    world.outage_until = world.now + Duration::from_secs(30);
+    world.run_for(9);
+    world.fail(&job, "a:0", vec![]);
+    world.run_for(40);
+    assert_eq!(
+        (world.job(&job).state(), attempts(&world, &job)),
+        (State::Running, vec![2; 4])
+    );
+}
+
+#[test]
 fn a_superseded_attempt_is_refused_and_cancelled() {
     let (mut world, job) = pipeline(
         &[4],

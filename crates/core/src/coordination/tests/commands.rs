@@ -173,6 +173,26 @@ fn a_manual_size_keeps_to_the_ceilings_and_the_slots() {
 }
 
 #[test]
+fn a_job_that_never_checkpoints_is_cancelled_only_with_consent_or_if_stateless() {
+    for stateless in ["false", "true"] {
+        let mut rig = Rig::new(&[("weir.manage", "true"), ("weir.stateless", stateless)]);
+        rig.deploy("orders").checkpoints.interval = None;
+        rig.poll();
+        let cancelled = rig.command(|fleet, at| fleet.cancel(&Rig::id("orders"), PLAIN, at));
+        assert_eq!(cancelled.is_ok().to_string(), stateless);
+    }
+}
+
+#[test]
+fn settings_too_large_for_a_record_are_refused() {
+    let mut rig = Rig::new(&[]);
+    let id = rig.submit(spec("orders", &[], &[]));
+    let set = keys(&[("job.autoscaler.vertex.exclude.ids", &"abc;".repeat(10_000))]);
+    let refusal = refusal(rig.command(|fleet, at| fleet.set_config(&id, &set, &[], false, at)));
+    assert!(refusal.contains("the limit is"), "{refusal}");
+}
+
+#[test]
 fn an_invalid_setting_changes_nothing() {
     let mut rig = Rig::new(&[]);
     let id = rig.submit(spec("orders", &[], &[]));

@@ -62,7 +62,7 @@ impl Job {
             .as_ref()
             .is_some_and(|(id, token)| self.answer(task, *id, token));
         match &report.end {
-            Some(end) => self.ended(task, worker, end, pool),
+            Some(end) => self.ended(task, worker, end, inherited, pool),
             None if before.is_active() && before != Phase::Running(worker) => {
                 self.set_phase(task, Phase::Running(worker));
             }
@@ -78,7 +78,7 @@ impl Job {
         }
     }
 
-    fn ended(&mut self, task: Task, worker: WorkerKey, end: &End, pool: &Pool) {
+    fn ended(&mut self, task: Task, worker: WorkerKey, end: &End, in_outage: bool, pool: &Pool) {
         let was_active = self.phase(task).is_active();
         self.set_phase(task, Phase::Stopped);
         let name = self.regions.topology().name(task);
@@ -100,7 +100,8 @@ impl Job {
                     stderr_tail: secrets.hidden(&failure.stderr_tail),
                 };
                 // One that was being stopped, or ran into a loss that is known, is a consequence.
-                let blame = if was_active && !known_loss {
+                // So is one that lost a partner to an outage of Weir's; a real fault will recur.
+                let blame = if was_active && !known_loss && !in_outage {
                     Blame::NOW
                 } else {
                     Blame::Free
