@@ -24,7 +24,7 @@ fn findings(json: &str) -> Vec<String> {
 #[tokio::test]
 async fn the_doctor_names_each_flaw_with_its_fix() {
     let flink = Flink::builder().default_scheduler().start().await;
-    let mut weir = Weir::builder().serve().await;
+    let mut weir = Weir::builder().flink("main", &flink).serve().await;
     let retained = (
         "execution.checkpointing.externalized-checkpoint-retention",
         "RETAIN_ON_CANCELLATION",
@@ -35,8 +35,8 @@ async fn the_doctor_names_each_flaw_with_its_fix() {
         .run_exactly(&ExampleJob::new("plain"), 1, &[].into())
         .await;
 
-    let (cluster, nats) = (format!("main={}", flink.url()), weir.nats().url());
-    let args = ["doctor", "--flink", &cluster, "--nats", &nats];
+    let nats = weir.nats().url();
+    let args = ["doctor", "--nats", &nats];
     let expected = [
         "NATS nats ok",
         "Weir weir ok",

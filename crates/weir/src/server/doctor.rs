@@ -55,17 +55,18 @@ fn about(subject: &str, findings: impl IntoIterator<Item = Finding>) -> Vec<Line
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
-    let config = args.config.load(&args.flink)?;
+    let mut config = args.config.load(&args.flink)?;
     let nats = args.nats.read(global.tls.plaintext)?;
     let spinner = progress::spinner("checking");
     let weir_runs = global.server.is_some() || DataDir::locate(global)?.address()?.is_some();
-    let mut lines = about(
-        "Weir",
-        weir_runs
-            .then(|| running_weir(global))
-            .into_iter()
-            .flatten(),
-    );
+    let mut lines = Vec::new();
+    if weir_runs {
+        let (findings, clusters) = running_weir(global);
+        lines = about("Weir", findings);
+        if config.clusters.is_empty() {
+            config = WeirConfig::new(args.config.file()?.as_ref(), &args.config.set, &clusters)?;
+        }
+    }
     tokio::runtime::Runtime::new()?.block_on(async {
         match &nats {
             Some(nats) => lines.extend(about(
@@ -100,8 +101,9 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn running_weir(global: &Global) -> Vec<Finding> {
-    let mut warnings = Vec::new();
+/// What the Weir that runs says of itself, and its clusters as `NAME=URL`, without credentials.
+fn running_weir(global: &Global) -> (Vec<Finding>, Vec<String>) {
+    let (mut warnings, mut clusters) = (Vec::new(), Vec::new());
     let asked = with_api(global, async |api| {
         warnings = api
             .control
@@ -109,6 +111,12 @@ fn running_weir(global: &Global) -> Vec<Finding> {
             .await?
             .into_inner()
             .warnings;
+        clusters = api
+            .control
+            .list_clusters(v1::ListClustersRequest {})
+            .await?
+            .into_inner()
+            .clusters;
         Ok(())
     });
     let problem = |text| {
@@ -119,13 +127,20 @@ fn running_weir(global: &Global) -> Vec<Finding> {
             "start what is missing; the services' logs say why it stopped",
         )
     };
-    match asked {
+    let findings = match asked {
         Err(error) => vec![problem(format!("{error:#}"))],
         Ok(()) if warnings.is_empty() => {
             vec![Finding::ok("weir", "it answers, so it reaches its NATS")]
         }
         Ok(()) => warnings.into_iter().map(problem).collect(),
-    }
+    };
+    let watched = clusters.iter().filter(|cluster| !cluster.url.is_empty());
+    (
+        findings,
+        watched
+            .map(|cluster| format!("{}={}", cluster.name, cluster.url))
+            .collect(),
+    )
 }
 
 fn own_nats() -> Finding {
