@@ -143,12 +143,14 @@ impl Bus {
         let (mut outcome, mut writes) = (RestoreResponse::default(), Vec::new());
         for mut record in records.into_iter().filter(|it| !it.state.is_empty()) {
             let job = record.job.clone();
-            match book.records.get(&job) {
+            let held = book.records.get(&job);
+            // A job that has been forgotten leaves only its version behind.
+            match held.filter(|held| !held.state.is_empty()) {
                 Some(held) if held.born != record.born && !replace => outcome.conflicting.push(job),
                 Some(held) if held.born == record.born && held.version >= record.version => {
                     outcome.up_to_date.push(job)
                 }
-                held => {
+                _ => {
                     let above_held = held.map_or(0, |held| held.version + 1);
                     record.version = record.version.max(above_held);
                     outcome.restored.push(job);

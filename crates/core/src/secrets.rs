@@ -124,6 +124,15 @@ impl Secrets {
             if text.contains(secret) {
                 *text = text.replace(secret, HIDDEN);
             }
+            // A long exception is cut short before it gets here, perhaps within a secret.
+            if let Some(head) = text.strip_suffix('…') {
+                let mut starts = (SHORTEST..=secret.len())
+                    .rev()
+                    .filter_map(|length| secret.get(..length));
+                if let Some(kept) = starts.find_map(|start| head.strip_suffix(start)) {
+                    *text = format!("{kept}{HIDDEN}…");
+                }
+            }
         }
         mask(text);
     }
@@ -173,6 +182,15 @@ mod tests {
         for harmless in ["abfs://box@account/a", "design=1 key=2", "token=", "a://"] {
             assert_eq!(Secrets::default().hidden(harmless), harmless);
         }
+    }
+
+    #[test]
+    fn a_secret_that_was_cut_short_is_hidden_too() {
+        let secrets = Secrets::of(
+            &BTreeMap::new(),
+            &["--token".to_owned(), "0123456789".to_owned()],
+        );
+        assert_eq!(secrets.hidden("refused 0123456…"), "refused ******…");
     }
 
     #[test]

@@ -82,6 +82,7 @@ struct Snapshot {
     #[serde(default)]
     discarded: bool,
     latest_ack_timestamp: Option<Time>,
+    restore_timestamp: Option<Time>,
 }
 
 /// Absent for a run without a checkpoint coordinator: a batch job, or one not yet set up.
@@ -169,6 +170,14 @@ impl Statistics {
             restored,
             ..
         } = self.latest;
+        // A failover goes back to the last checkpoint, past a savepoint that stopped nothing, and
+        // aborts the output that the savepoint counts as written.
+        let savepoint = savepoint.filter(|savepoint| {
+            !restored.as_ref().is_some_and(|restored| {
+                restored.id < savepoint.id
+                    && restored.restore_timestamp > savepoint.latest_ack_timestamp
+            })
+        });
         let own = [savepoint, completed].into_iter().flatten();
         let newest = own.max_by_key(|snapshot| snapshot.id).or(restored);
         Checkpoints {
@@ -178,6 +187,28 @@ impl Statistics {
             latest: newest
                 .filter(|newest| !newest.discarded && (newest.is_savepoint || outlives_run))
                 .map(|newest| restore_point(newest.external_path)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_savepoint_that_a_failover_went_back_past_is_no_restore_point() {
+        for (restored_at, newest) in [(100, "savepoint"), (300, "chk-5")] {
+            let latest = json!({
+                "completed": { "id": 5, "is_savepoint": false, "external_path": "chk-5" },
+                "savepoint": { "id": 6, "is_savepoint": true, "external_path": "savepoint", "latest_ack_timestamp": 200 },
+                "restored": { "id": 5, "is_savepoint": false, "restore_timestamp": restored_at },
+            });
+            let statistics: Statistics =
+                serde_json::from_value(json!({ "latest": latest })).unwrap();
+            let summary = statistics.summarise(Settings::default(), RunState::Running);
+            assert_eq!(summary.latest.unwrap().path.as_deref(), Some(newest));
         }
     }
 }

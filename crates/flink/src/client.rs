@@ -63,11 +63,18 @@ impl JobEntry {
     }
 }
 
+/// A name is stored several times in its job's record, which has to fit into one NATS message.
+fn bounded(mut name: String) -> String {
+    const LONGEST_BYTES: usize = 2048;
+    name.truncate(name.floor_char_boundary(LONGEST_BYTES));
+    name
+}
+
 impl JobList {
     fn listed(self) -> Vec<ListedJob> {
         let listed = |job: JobEntry| ListedJob {
             id: job.jid,
-            name: job.name,
+            name: bounded(job.name),
             state: job.state.into(),
             started: job.start_time,
         };

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use weir_core::id::FlinkJobId;
+use weir_core::secrets::Secrets;
 
 use crate::client::Client;
 use crate::error::Error;
@@ -74,6 +75,8 @@ impl Client {
             Err(Error::Rejected(cause)) => match self.knows(&submission.run).await {
                 Ok(false) => Err(Error::Rejected(cause)),
                 Ok(true) => {
+                    let cause =
+                        Secrets::of(submission.configuration, submission.args).hidden(&cause);
                     tracing::warn!(run = %submission.run, cause, "the program failed after starting its job");
                     Ok(Submitted::New)
                 }

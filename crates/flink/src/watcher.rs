@@ -27,6 +27,9 @@ const LONGEST_CACHE: Duration = Duration::from_secs(30);
 /// A request that Flink cannot meet restarts nothing, so only reading it again shows it.
 const REQUESTED_EVERY_POLLS: usize = 30;
 
+/// The graph is part of the job's record, which has to fit into one NATS message.
+const MOST_VERTICES: usize = 1000;
+
 /// Observes one run, and remembers what need not be asked at every poll.
 #[derive(Debug)]
 pub struct JobWatcher {
@@ -153,6 +156,10 @@ impl JobWatcher {
     }
 
     fn graph(&mut self, mut vertices: Vec<Vertex>) -> Result<Graph, Error> {
+        // Without its graph a job is still followed and recovered, only not rescaled.
+        if vertices.len() > MOST_VERTICES {
+            return Ok(Graph::default());
+        }
         for vertex in &mut vertices {
             vertex.partitions = self.sources.get(&vertex.id).and_then(Source::partitions);
             for input in &mut vertex.inputs {

@@ -112,14 +112,10 @@ impl Executor {
                 ("outcome", metrics::outcome(&outcome)),
             ],
         );
-        let secrets = match &order.call {
-            Call::Submit(submission) => submission.spec.secrets(),
-            _ => Default::default(),
-        };
         outcome.unwrap_or_else(|error| match error {
-            Error::Rejected(cause) => Answer::Refused(secrets.hidden(&cause)),
+            Error::Rejected(cause) => Answer::Refused(cause),
             Error::NotAdaptive => Answer::Refused(error.to_string()),
-            _ => Answer::Unknown(secrets.hidden(&error.to_string())),
+            _ => Answer::Unknown(error.to_string()),
         })
     }
 

@@ -6,7 +6,9 @@ image:
   pullSecrets: []
 
 # Weir's configuration, as in its file. It is stored in a Secret, since a URL may hold a password.
-config: {}
+config:
+  # Where people reach the dashboard.
+  weir.dashboard.url: https://localhost:7461
 #  weir.clusters.prod.url: http://flink-jobmanager:8081
 
 # Instances of each service. One is at work, and the others stand by.

@@ -28,6 +28,13 @@ pub(super) struct Adoption {
 }
 
 impl Adoption {
+    /// A job that is adopted before its first checkpoint has not shown its folder yet.
+    pub(super) fn learn_root(&mut self, root: Option<&String>) {
+        if self.checkpoint_root.is_none() {
+            self.checkpoint_root = root.cloned();
+        }
+    }
+
     pub(super) fn fill_in(&self, spec: &mut FlinkSpec) {
         spec.parallelism = spec.parallelism.or(self.parallelism);
         let configuration = &mut spec.configuration;

@@ -180,8 +180,17 @@ impl Fleet {
         deadlines.filter(|&deadline| deadline > now).min()
     }
 
-    pub fn answer(&mut self, id: &JobId, ticket: u64, answer: Answer, at: &Moment) {
+    pub fn answer(&mut self, id: &JobId, ticket: u64, mut answer: Answer, at: &Moment) {
         self.edit(id, |job, scene| {
+            if let Answer::Refused(error)
+            | Answer::Unknown(error)
+            | Answer::Saved {
+                stop_error: Some(error),
+                ..
+            } = &mut answer
+            {
+                job.secrets().hide(error);
+            }
             job.calling.in_flight = false;
             if job.calling.ticket == ticket {
                 job.answered(answer, scene, at);

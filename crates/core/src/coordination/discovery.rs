@@ -50,8 +50,24 @@ impl Fleet {
                 strangers.entry(&listed.name).or_default().push(listed);
             }
         }
-        for (name, runs) in &strangers {
-            self.place(cluster, name, runs, at);
+        // A job that goes by its file's name here is still redeployed under Flink's.
+        let mut renamed: HashMap<String, Vec<JobId>> = HashMap::new();
+        for job in self
+            .jobs_on(cluster)
+            .filter(|job| job.flink_name != job.name)
+        {
+            renamed
+                .entry(job.flink_name.clone())
+                .or_default()
+                .push(job.id.clone());
+        }
+        for (&name, runs) in &strangers {
+            let by_name = JobId::new(cluster, name);
+            let id = match renamed.get(name).map(Vec::as_slice) {
+                Some([only]) if !self.jobs.contains_key(&by_name) => only,
+                _ => &by_name,
+            };
+            self.place(id, name, runs, at);
         }
 
         let by_id: HashMap<_, _> = view
@@ -74,7 +90,7 @@ impl Fleet {
             let expired = self.edit(&id, |job, _| {
                 if let Some(listed) = by_id
                     .get(&job.run.id)
-                    .filter(|listed| job.spec.is_some() || listed.name == job.name)
+                    .filter(|listed| job.spec.is_some() || listed.name == job.flink_name)
                 {
                     job.listed_as(listed, at);
                 }
@@ -95,17 +111,21 @@ impl Fleet {
     }
 
     /// Gives each run of one name that is worth following a job.
-    fn place(&mut self, cluster: &ClusterId, name: &str, runs: &[&ListedJob], at: &Moment) {
-        let id = JobId::new(cluster, name);
+    fn place(&mut self, id: &JobId, name: &str, runs: &[&ListedJob], at: &Moment) {
+        let cluster = &id.cluster();
         let live = || runs.iter().copied().filter(|run| run.state.is_live());
         let newest = runs.iter().copied().max_by_key(|run| run.started);
-        let heir = match self.jobs.get(&id) {
+        let heir = match self.jobs.get(id) {
             None => live()
                 .min_by_key(|run| run.started)
                 .or(newest.filter(|run| run.state == RunState::Failed)),
             // Going on from Weir's last checkpoint would undo all that the newcomer does.
             Some(job) if job.spec.is_some() && job.phase.has_ended() => {
-                live().min_by_key(|run| run.started)
+                let came_later =
+                    |run: &&ListedJob| job.run.started.is_some_and(|own| run.started > own);
+                live()
+                    .min_by_key(|run| run.started)
+                    .or(newest.filter(came_later))
             }
             Some(job) if job.spec.is_some() || live().any(|run| run.id == job.run.id) => None,
             Some(job) => live()
@@ -113,14 +133,14 @@ impl Fleet {
                 .or(newest.filter(|run| Some(run.started) > job.run.started)),
         };
         if let Some(run) = heir {
-            self.hand_over(&id, run, at);
+            self.hand_over(id, run, at);
         }
         for run in live() {
             let owner = self
                 .clusters
                 .get(cluster)
                 .and_then(|cluster| self.jobs.get(cluster.runs.get(&run.id)?));
-            if owner.is_none_or(|owner| owner.name != name) {
+            if owner.is_none_or(|owner| owner.flink_name != name) {
                 let digits = &run.id.as_str()[run
                     .id
                     .as_str()

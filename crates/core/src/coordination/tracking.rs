@@ -140,6 +140,9 @@ impl Job {
         let known = self.run.checkpoints.replace(report.clone());
         if self.own_checkpoint().and_then(checkpoint_number).is_some() {
             self.last_checkpoint_root = self.checkpoint_root();
+            if let Some(adoption) = &mut self.adoption {
+                adoption.learn_root(self.last_checkpoint_root.as_ref());
+            }
         }
         self.dirty |= known.as_ref().map(outline) != Some(outline(report))
             || (known.as_ref() != Some(report)

@@ -59,6 +59,20 @@ fn adoption_is_no_opt_in_and_a_preview_changes_nothing() {
 }
 
 #[test]
+fn a_redeployment_is_seen_under_flinks_name_even_if_it_has_ended_since() {
+    for state in [RunState::Running, RunState::Cancelled] {
+        let (mut rig, id) = adopted("Orders ETL", "true");
+        rig.last_run().listed.state = RunState::Cancelled;
+        rig.poll();
+        rig.deploy("Orders ETL").listed.state = state;
+        rig.wait(2 * POLL);
+        assert_eq!(rig.fleet.jobs_after("").count(), 1);
+        assert_eq!(rig.status(&id).run, &rig.runs[1].listed.id);
+        assert_eq!(rig.fleet.job(&id).unwrap().jar(), None);
+    }
+}
+
+#[test]
 fn the_jar_does_not_apply_to_what_someone_else_deploys() {
     for same_id in [false, true] {
         let (mut rig, id) = adopted("orders", "true");
