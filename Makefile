@@ -8,7 +8,7 @@ FLINK_VERSIONS := 2.3.0 1.20.5 1.18.1
 SHELL_FILES := .ci/run deploy/debian/postinst deploy/debian/prerm scripts/common.sh $(shell grep -l '^\#!.*bash' scripts/*)
 PYTHON_FILES := $(shell git ls-files '*.py' 2>/dev/null)
 
-.PHONY: chaos chaos-unfenced bench-takeover
+.PHONY: chaos chaos-unfenced bench-takeover bench-autoscaling
 .PHONY: dist check-deploy build run run-workers bench-failover test lint lint-web test-tools
 
 build:
@@ -51,6 +51,10 @@ dist:
 # Needs micromamba, for Kubernetes' own programs.
 check-deploy:
 	@scripts/check-deploy
+
+# One varying load on real Flink under each policy, for 15 minutes.
+bench-autoscaling: build
+	cargo run --locked --example bench_autoscaling -- target/bench-autoscaling.svg
 
 test-tools:
 	@for version in $(FLINK_VERSIONS); do scripts/get flink $$version >/dev/null || exit; done

@@ -26,7 +26,9 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
  *   <li>{@code --to}: a topic that gets {@code NUMBER COUNT} for each record, exactly once.
  *   <li>{@code --cost}: the milliseconds that a record takes.
  *   <li>{@code --crash-file}: the job fails once, and removes the file, whenever it exists.
+ *   <li>{@code --start-seconds}: how long the tasks take to start, as if they had much to restore.
  *   <li>{@code --name}: the job's name in Flink.
+ *   <li>Any setting of Kafka's consumer, such as {@code --max.poll.records}.
  * </ul>
  */
 public final class Relay {
@@ -35,6 +37,7 @@ public final class Relay {
         String name = options.get("name", "relay");
         String brokers = options.getRequired("brokers");
         KafkaSource<String> source = KafkaSource.<String>builder()
+                .setProperties(options.getProperties())
                 .setBootstrapServers(brokers)
                 .setTopics(options.getRequired("from"))
                 .setStartingOffsets(OffsetsInitializer.earliest())
@@ -44,7 +47,7 @@ public final class Relay {
         DataStream<String> counted = env.fromSource(source, WatermarkStrategy.noWatermarks(), "topic")
                 .uid("topic")
                 .keyBy(line -> line.split(" ")[1], Types.STRING)
-                .map(new Count(options.getDouble("cost", 1), options.get("crash-file")), Types.STRING)
+                .map(new Count(options), Types.STRING)
                 .name("count")
                 .uid("count");
         counted.sinkTo(options.has("to") ? exactlyOnce(brokers, options.get("to"), name) : new DiscardingSink<>())
@@ -72,16 +75,19 @@ public final class Relay {
 
         private final double costMillis;
         private final String crashFile;
+        private final long startSeconds;
         private transient ValueState<Long> seen;
         private transient Cost cost;
 
-        Count(double costMillis, String crashFile) {
-            this.costMillis = costMillis;
-            this.crashFile = crashFile;
+        Count(ParameterTool options) {
+            costMillis = options.getDouble("cost", 1);
+            crashFile = options.get("crash-file");
+            startSeconds = options.getLong("start-seconds", 0);
         }
 
         @Override
-        public void open(OpenContext context) {
+        public void open(OpenContext context) throws InterruptedException {
+            Thread.sleep(startSeconds * 1000);
             seen = getRuntimeContext().getState(new ValueStateDescriptor<>("seen", Types.LONG));
             cost = new Cost(costMillis);
         }

@@ -73,12 +73,21 @@ impl ExampleJob {
     /// The offset in partition 0 at each start, restart or rescale so far. It is 0 for a start
     /// without state, and for one from a checkpoint taken before the first record.
     pub fn starts(&self) -> Vec<u64> {
+        self.field_of_starts(2)
+    }
+
+    /// The Unix time of each of those, in milliseconds.
+    pub fn start_times(&self) -> Vec<u64> {
+        self.field_of_starts(0)
+    }
+
+    fn field_of_starts(&self, field: usize) -> Vec<u64> {
         let lines = fs::read_to_string(self.file("starts")).unwrap_or_default();
-        let offset = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
-            [_time, "0", offset] => offset.parse().ok(),
+        let value = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
+            ref fields @ [_time, "0", _offset] => fields[field].parse().ok(),
             _ => None,
         };
-        lines.lines().filter_map(offset).collect()
+        lines.lines().filter_map(value).collect()
     }
 
     /// A file of `Control.java`.

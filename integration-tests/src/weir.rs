@@ -359,6 +359,17 @@ pub fn parallelism(job: &Value, name: &str) -> u64 {
         .unwrap_or(0)
 }
 
+/// The assessment of the vertex called `name`, in a job as the API has it.
+pub fn assessed<'a>(job: &'a Value, name: &str) -> &'a Value {
+    let mut vertices = job["assessment"]["vertices"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    vertices
+        .find(|vertex| vertex["name"] == name)
+        .unwrap_or(&Value::Null)
+}
+
 /// The current Flink id of a job as the API has it.
 pub fn run_of(job: &Value) -> weir_core::id::FlinkJobId {
     job["flink_job_id"]

@@ -148,6 +148,10 @@ async fn an_overloaded_job_is_measured_and_rescaled(flink: &Flink) {
     assert_eq!(enrich.inputs[0].ship, Ship::Hash);
     assert_eq!(seen.adaptive, Some(true));
     assert!(counters(&seen, SOURCE).is_some_and(|source| source.records_in > 0));
+    if flink.get("overview").await["flink-version"] != FLINK_1_18 {
+        let gc_share = |seen: &JobObservation| seen.sample.as_ref()?.gc_share;
+        watch.until("garbage collection is read", gc_share).await;
+    }
 
     let size =
         |n| BTreeMap::from([(source, 2), (enrich, n), (sink, 1)].map(|(v, n)| (v.id.clone(), n)));

@@ -204,6 +204,11 @@ impl Planner {
         Ok(v1::GetSeriesResponse {
             job: None,
             series: Some(series.into()),
+            profile: self
+                .judge
+                .records
+                .get(&id)
+                .map(|plan| plan.profile().into()),
         })
     }
 

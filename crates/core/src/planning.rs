@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::graph::Parallelism;
-use crate::scaling::{Assessment, JobView, Scaler};
+use crate::scaling::{Assessment, JobView, Profile, Scaler};
 use crate::time::Time;
 
 /// A proposal that has had no effect by then was lost, or found its slots taken.
@@ -54,6 +54,10 @@ impl Plan {
         self.latest
             .as_ref()
             .map(|(at, assessment)| (*at, assessment))
+    }
+
+    pub fn profile(&self) -> Profile {
+        self.scaler.profile()
     }
 
     pub fn step(&mut self, job: &JobView<'_>, reception: Reception, now: Time) -> Step {

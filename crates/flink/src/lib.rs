@@ -10,6 +10,7 @@ mod details;
 mod error;
 mod failure;
 mod http;
+mod memory;
 mod metrics;
 mod roster;
 mod savepoint;

@@ -17,6 +17,7 @@ use crate::details::{JobDetails, VertexDetails};
 use crate::error::Error;
 use crate::failure;
 use crate::http::Http;
+use crate::memory;
 use crate::metrics::{self, BUSY};
 use crate::source::Source;
 use crate::vitals::Examiner;
@@ -52,23 +53,26 @@ pub struct JobWatcher {
 }
 
 /// The optional requests of one poll.
+#[derive(Clone, Copy)]
 struct Extras {
     checkpoints: bool,
     skew: bool,
+    gc: bool,
 }
 
 impl Extras {
     /// A poll takes one request, and one more for each source. Up to three sources, this keeps the
     /// average under five.
     fn due(sources: usize, poll: usize) -> Self {
-        let (checkpoints_every, skew_every) = match sources {
-            0 | 1 => (1, 1),
-            2 => (1, 2),
-            _ => (2, 4),
+        let (checkpoints_every, skew_every, gc_every) = match sources {
+            0 | 1 => (1, 1, 12),
+            2 => (1, 2, 12),
+            _ => (2, 4, 24),
         };
         Self {
             checkpoints: poll.is_multiple_of(checkpoints_every),
             skew: (poll + 1).is_multiple_of(skew_every),
+            gc: poll % gc_every == 2,
         }
     }
 }
@@ -117,7 +121,10 @@ impl JobWatcher {
         let mut sample = None;
         if job.all_tasks_run() && !vertices.is_empty() {
             let skew = extras.skew && !self.examiner.is_looking_closely();
-            sample = Some(self.sample(http, &job, skew, now).await);
+            sample = Some(
+                self.sample(http, &job, Extras { skew, ..extras }, now)
+                    .await,
+            );
         }
         let (mut checkpoints, mut failure) = (None, None);
         if !state.is_live() {
@@ -203,7 +210,7 @@ impl JobWatcher {
         self.requested.as_ref().map(|(_, size)| size.clone())
     }
 
-    async fn sample(&mut self, http: &Http, job: &JobDetails, skew: bool, now: Time) -> Sample {
+    async fn sample(&mut self, http: &Http, job: &JobDetails, extras: Extras, now: Time) -> Sample {
         if self.running_since != job.timestamps.running {
             self.running_since = job.timestamps.running;
             self.sources.values_mut().for_each(Source::look_again);
@@ -219,16 +226,22 @@ impl JobWatcher {
             };
             vertices.insert(vertex.id.clone(), reading);
         }
-        if skew
+        if extras.skew
             && let Some(vertex) = self.next_for_skew(job)
             && let Some(Reading::Counters(counters)) = vertices.get_mut(&vertex.id)
         {
             counters.skew = self.skew(http, vertex).await;
         }
+        let mut gc_share = None;
+        if extras.gc
+            && let Some(vertex) = busiest(&vertices)
+        {
+            gc_share = optional(memory::gc_share(http, &self.run, vertex).await).flatten();
+        }
         Sample {
+            gc_share,
             running_since: self.running_since,
             uptime: job.now.since(self.running_since),
-            gc_share: None,
             vertices,
         }
     }
@@ -272,6 +285,15 @@ impl JobWatcher {
         self.checkpoints_known |= summary.any || summary.interval.is_none();
         Ok(Some((summary, pace)))
     }
+}
+
+/// The vertex in which garbage collection would pass for load.
+fn busiest(readings: &BTreeMap<VertexId, Reading>) -> Option<&VertexId> {
+    let timed = readings.iter().filter_map(|(id, reading)| match reading {
+        Reading::Counters(counters) => Some((id, counters.times?.busy_ms)),
+        Reading::Finished | Reading::Unknown => None,
+    });
+    timed.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(id, _)| id)
 }
 
 /// Checkpoints are cached apart from the job's state. Read too soon after the end, they may name

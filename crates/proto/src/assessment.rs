@@ -23,6 +23,8 @@ impl v1::Assessment {
                 .map_or(0, |shortfall| shortfall.taskmanagers),
             proposed_slots: None,
             lag: assessment.lag.map(wire::span),
+            policy: assessment.policy.to_string(),
+            lag_objective: assessment.objective.map(wire::span),
             vertices: assessment
                 .vertices
                 .iter()

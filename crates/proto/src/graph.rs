@@ -25,7 +25,7 @@ pub(crate) fn vertices(graph: &Graph, parallelism: &Parallelism) -> Vec<v1::Vert
     graph.vertices().iter().map(vertex).collect()
 }
 
-pub(crate) fn graph(vertices: Vec<v1::Vertex>) -> Result<(Graph, Parallelism), Invalid> {
+pub fn graph(vertices: Vec<v1::Vertex>) -> Result<(Graph, Parallelism), Invalid> {
     let sized = vertices.iter().filter(|vertex| vertex.parallelism > 0);
     let parallelism = sized
         .map(|vertex| (vertex.id.as_str().into(), vertex.parallelism))

@@ -29,6 +29,7 @@ pub mod v1 {
 }
 
 pub use event::{Judgement, judgement};
+pub use graph::graph;
 pub use job::start_from;
 pub use wire::Invalid;
 pub use worker::{WorkerMessage, command_messages};

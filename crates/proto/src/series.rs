@@ -1,9 +1,10 @@
-//! A job's recorded series.
+//! A job's recorded series, and what has been learned about it.
 
+use weir_core::scaling::{Profile, VertexProfile};
 use weir_core::series::{Point, Series};
 use weir_core::time::Time;
 
-use crate::{v1, wire};
+use crate::{Invalid, v1, wire};
 
 impl From<Series> for v1::Series {
     fn from(series: Series) -> Self {
@@ -22,5 +23,43 @@ impl From<Series> for v1::Series {
             step: Some(wire::span(series.step)),
             points: series.points.into_iter().map(point).collect(),
         }
+    }
+}
+
+impl From<Profile> for v1::Profile {
+    fn from(profile: Profile) -> Self {
+        let vertex = |vertex: VertexProfile| v1::VertexProfile {
+            id: vertex.id.to_string(),
+            records_in: vertex.records_in,
+            records_out: vertex.records_out,
+            cost_seconds: vertex.cost_s,
+            contention: vertex.contention,
+            hot_share: vertex.hot_share,
+        };
+        Self {
+            vertices: profile.vertices.into_iter().map(vertex).collect(),
+            downtime: profile.downtime.map(wire::span),
+            delay: profile.delay.map(wire::span),
+        }
+    }
+}
+
+impl TryFrom<v1::Profile> for Profile {
+    type Error = Invalid;
+
+    fn try_from(profile: v1::Profile) -> Result<Self, Invalid> {
+        let vertex = |vertex: v1::VertexProfile| VertexProfile {
+            id: vertex.id.into(),
+            records_in: vertex.records_in,
+            records_out: vertex.records_out,
+            cost_s: vertex.cost_seconds,
+            contention: vertex.contention,
+            hot_share: vertex.hot_share,
+        };
+        Ok(Self {
+            vertices: profile.vertices.into_iter().map(vertex).collect(),
+            downtime: profile.downtime.map(wire::duration).transpose()?,
+            delay: profile.delay.map(wire::duration).transpose()?,
+        })
     }
 }

@@ -101,6 +101,8 @@ pub(crate) enum Command {
     /// Try out a failure, with no server
     #[command(subcommand)]
     WhatIf(WhatIfCommand),
+    /// Show what each policy would have done with a CSV of traffic, or with a job's last week
+    Backtest(crate::backtest::Args),
     /// Run the autoscaler on observations from standard input, one JSON object a line
     Plan(crate::config_args::ConfigArgs),
     /// Check NATS and each Flink cluster, and say how to fix what is wrong

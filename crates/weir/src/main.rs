@@ -1,6 +1,7 @@
 //! The one binary: arguments, wiring and output.
 
 mod args;
+mod backtest;
 mod client;
 mod config_args;
 mod data_dir;
@@ -72,6 +73,7 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Doctor(args) => server::doctor::run(args, global),
         Command::Completions(args) => manual::completions(&args),
         Command::Man(args) => manual::man(&args),
+        Command::Backtest(args) => backtest::run(&args, global),
         Command::Plan(args) => offline::plan::run(&args),
         Command::WhatIf(WhatIfCommand::Failover(args)) => {
             offline::what_if_failover::run(args, global)

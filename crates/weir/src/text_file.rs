@@ -16,6 +16,11 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
     read_up_to(path, MAX_FILE_MIB)
 }
 
+/// Reads a file of one record a line.
+pub(crate) fn read_records(path: &Path) -> anyhow::Result<String> {
+    read_up_to(path, MAX_RECORDS_MIB)
+}
+
 /// Calls `handle` with each line that is not blank, and its number. With no path, or `-`, the lines
 /// come from standard input, each as soon as it is complete.
 pub(crate) fn for_each_line(
@@ -27,7 +32,7 @@ pub(crate) fn for_each_line(
         line => handle(number, line),
     };
     if let Some(path) = path.filter(|path| *path != Path::new("-")) {
-        let text = read_up_to(path, MAX_RECORDS_MIB)?;
+        let text = read_records(path)?;
         return (1..)
             .zip(text.lines())
             .try_for_each(|(number, line)| unless_blank(number, line));

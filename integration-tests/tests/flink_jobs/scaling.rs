@@ -2,21 +2,11 @@ use serde_json::{Value, json};
 use weir_integration_tests::example::{ENRICH, ExampleJob, SOURCE};
 use weir_integration_tests::flink::{FLINK_1_18, FLINK_1_20, Flink};
 use weir_integration_tests::wait::eventually;
-use weir_integration_tests::weir::{Weir, parallelism, run_of};
+use weir_integration_tests::weir::{Weir, assessed, parallelism, run_of};
 
 /// It needs two fully busy subtasks of `enrich`.
 fn overloaded(name: &str) -> ExampleJob {
     ExampleJob::new(name).with("rate", 100).with("cost", 20)
-}
-
-fn assessed<'a>(job: &'a Value, name: &str) -> &'a Value {
-    let mut vertices = job["assessment"]["vertices"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    vertices
-        .find(|vertex| vertex["name"] == name)
-        .unwrap_or(&Value::Null)
 }
 
 async fn wait_for_advice(weir: &Weir, job: &str, held_by: &str) {

@@ -26,6 +26,8 @@ pub struct Assessment {
     pub downtime: Option<Duration>,
     /// How long they have taken to begin after being proposed.
     pub delay: Option<Duration>,
+    /// The records a second that the `lag` policy expects at the sources in the present step.
+    pub forecast: Option<f64>,
     /// In topological order. Empty while nothing has been measured.
     pub vertices: Vec<VertexAssessment>,
 }

@@ -60,7 +60,7 @@ pub(super) struct Estimator {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Tracked {
-    id: VertexId,
+    pub id: VertexId,
     #[serde(default)]
     parallelism: u32,
     #[serde(default)]

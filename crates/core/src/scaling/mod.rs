@@ -15,6 +15,7 @@ mod lag;
 mod limits;
 mod meter;
 mod model;
+mod profile;
 mod proposal;
 mod restarts;
 mod scaler;
@@ -28,5 +29,6 @@ mod wording;
 
 pub use assessment::{Assessment, Room, Shortfall, VertexAssessment};
 pub use excluded_period::{ExcludedPeriod, ExcludedPeriodError};
+pub use profile::{Profile, VertexProfile};
 pub use scaler::{JobView, Scaler};
 pub use settings::{BusyAggregator, Policy, Settings};

@@ -15,7 +15,7 @@ use super::trial::{LEAST_EVIDENCE_S, Suspicion, Trials};
 use super::utilization::Utilization;
 use super::verdict::Verdict;
 use super::wording::{Seconds, Share};
-use super::{Assessment, Policy, Room, Settings};
+use super::{Assessment, Policy, Profile, Room, Settings};
 use crate::graph::{Graph, Parallelism};
 use crate::observation::Sample;
 use crate::reason::Reason;
@@ -104,6 +104,10 @@ impl Scaler {
         }
     }
 
+    pub fn profile(&self) -> Profile {
+        Profile::of(&self.estimator, &self.restarts)
+    }
+
     /// Tells each part about a restart, a rescale or a new graph.
     fn follow(
         &mut self,
@@ -189,6 +193,10 @@ impl Scaler {
             objective: (settings.policy == Policy::Lag).then(objective),
             downtime: self.restarts.downtime(),
             delay: self.restarts.delay(),
+            forecast: self
+                .lag
+                .expected()
+                .filter(|_| settings.policy == Policy::Lag),
             vertices: Vec::new(),
         }
     }

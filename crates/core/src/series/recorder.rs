@@ -89,7 +89,7 @@ impl Recorder {
         let point = Point {
             arrivals: (arrived.zip(before)).and_then(|(now, before)| now.rate_since(before)),
             capacity: capacity(job, assessment),
-            forecast: None,
+            forecast: assessment.forecast,
             lag_s: assessment.lag.map(|lag| lag.as_secs_f64()),
             backlog: arrived.and_then(|arrived| arrived.backlog),
             slots: is_sized.then(|| job.graph.slots(job.parallelism).into()),

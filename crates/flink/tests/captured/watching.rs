@@ -250,9 +250,32 @@ async fn a_forward_edge_stays_forward_when_flink_renames_it() {
 }
 
 #[tokio::test]
+async fn garbage_collection_is_read_now_and_then_from_the_jobs_own_taskmanagers() {
+    let mut scene = Scene::new("2.3.0").await;
+    let hosts = json!({"taskmanagers": [{"taskmanager-id": "a"}, {"taskmanager-id": "b"}]});
+    scene.server.answer("/taskmanagers", hosts);
+    scene
+        .server
+        .answer("/taskmanagers/metrics", json!([{"id": "gc", "max": 420.0}]));
+    let mut shares = Vec::new();
+    for _ in 0..24 {
+        shares.extend(scene.fresh_poll().await.sample.unwrap().gc_share);
+    }
+    assert_eq!(shares, [0.42; 2]);
+    let received = &scene.server.state().received;
+    assert!(
+        received
+            .iter()
+            .any(|it| it.head.contains("&taskmanagers=a%2Cb "))
+    );
+}
+
+#[tokio::test]
 async fn five_vertices_take_under_five_requests_a_poll() {
     for sources in 1..=3 {
         let mut scene = Scene::new("2.3.0").await;
+        let hosts = json!({"taskmanagers": [{"taskmanager-id": "a"}]});
+        scene.server.answer("/taskmanagers", hosts);
         for extra in 1..=2 {
             let model = usize::from(extra >= sources);
             for list in ["/vertices", "/plan/nodes"] {

@@ -43,6 +43,7 @@ pub(crate) async fn run(api: &mut Api) -> anyhow::Result<()> {
             "PARALLELISM",
             "SLOTS",
             "LAG",
+            "POLICY",
             "CAN SCALE",
             "CAN RECOVER",
             "WHY",
@@ -74,7 +75,7 @@ fn can(job: &v1::Job, blocker: Option<&v1::Reason>) -> String {
     }
 }
 
-fn row(job: &v1::Job) -> [String; 10] {
+fn row(job: &v1::Job) -> [String; 11] {
     let sizes = job.vertices.iter().map(|vertex| vertex.parallelism);
     let parallelism = match job.vertices.len() {
         0 => wording::UNKNOWN.to_owned(),
@@ -112,6 +113,7 @@ fn row(job: &v1::Job) -> [String; 10] {
         parallelism,
         job.slots.to_string(),
         wording::lag(job),
+        wording::policy(job),
         can(job, job.cannot_rescale.as_ref()),
         can(job, job.cannot_recover.as_ref()),
         wording::text(why).to_owned(),

@@ -62,6 +62,17 @@ pub(super) fn lag(job: &v1::Job) -> String {
     or_unknown(lag.map(Roughly))
 }
 
+/// `lag 2 min`, or `utilization`.
+pub(super) fn policy(job: &v1::Job) -> String {
+    let Some(assessment) = &job.assessment else {
+        return UNKNOWN.to_owned();
+    };
+    match assessment.lag_objective.map(wire::duration) {
+        Some(Ok(objective)) => format!("{} {}", assessment.policy, Roughly(objective)),
+        _ => assessment.policy.clone(),
+    }
+}
+
 pub(super) fn kind(operation: &v1::Operation) -> String {
     last_word(operation.kind().as_str_name())
 }

@@ -60,6 +60,11 @@ impl Lag {
         (self.plan, self.advising) = (None, false);
     }
 
+    /// The traffic that the standing plan expects at present.
+    pub(super) fn expected(&self) -> Option<f64> {
+        self.plan.as_ref()?.expected
+    }
+
     /// The sizes that the demand calls for, without acting on them.
     pub(super) fn preview(survey: &Survey) -> Sizing {
         let demand = survey.carry(|_, source| source.rates.arrivals());

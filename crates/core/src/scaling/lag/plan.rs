@@ -33,6 +33,8 @@ pub(super) struct Plan {
     pub sizes: Vec<u32>,
     /// The traffic that it carries, in records a second over all sources.
     pub carries: f64,
+    /// The traffic that was forecast for its first step.
+    pub expected: Option<f64>,
     /// The slot-steps that it is expected to save, and those that a restart is taken to cost.
     pub saving: f64,
     pub price: f64,
@@ -154,6 +156,7 @@ impl<'a> Ladder<'a> {
                 self.fill_slots(&sizes, carries)
             },
             carries,
+            expected: forecast.path.first().map(|&level| forecast.rate(level)),
             saving: costs[current] - costs[best],
             price,
         }
