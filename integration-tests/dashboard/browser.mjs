@@ -77,7 +77,7 @@ export async function assertNoMarkup(page) {
 
 /** Presses one of a job's buttons, and confirms until Weir agrees. */
 export async function act(page, name, fill = async () => {}) {
-  await page.locator(".actions").getByRole("button", { name }).click();
+  await page.locator(".actions").getByRole("button", { name, exact: true }).click();
   const dialog = page.getByRole("dialog");
   await fill(dialog);
   await eventually(async () => {

@@ -55,5 +55,14 @@ test("its exception is shown as text, with a link to the trace", async () => {
 
 test("a restart brings it back", async () => {
   await act(page, "Restart");
+  await shows(page.locator(".entry.brief"), /recovered in/);
   await shows(health, /Healthy|Running/);
+});
+
+test("a pause is shown with its note", async () => {
+  await act(page, "Pause", (dialog) => dialog.getByLabel("Note").fill(MARKUP_EXCEPTION));
+  await shows(page.locator(".verdict"), /being paused for .*: <\/title><script>/);
+  await assertNoMarkup(page);
+  await act(page, "Unpause");
+  await page.getByRole("button", { name: "Pause", exact: true }).waitFor();
 });

@@ -55,6 +55,7 @@ async fn the_fleet_shows_its_trouble_first() {
     let weir = Weir::builder()
         .quick()
         .set("weir.poll-interval", "2 s")
+        .set("weir.autoscaler.policy", "utilization")
         .arg(format!("--flink=main=http://127.0.0.1:{port}"))
         .up()
         .await;

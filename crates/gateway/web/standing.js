@@ -1,7 +1,8 @@
 // How a job stands, in the order that someone on call asks: is it in trouble, why, and what does
 // Weir do about it?
 
-import { duration, lastWord, millis, seconds } from "./lib/format.js";
+import { gravity } from "./incidents.js";
+import { age, duration, lastWord, millis, seconds } from "./lib/format.js";
 
 /** Worst first. */
 export const LEVELS = /** @type {const} */ ([
@@ -43,8 +44,10 @@ const ASSESSED = {
   at_quota: ["warning", "At its quota"],
   no_free_slots: ["warning", "Short of slots"],
   memory_pressure: ["warning", "Short of memory"],
+  blocked: ["changing", "Backpressured"],
   stuck: ["warning", "Stuck"],
   metrics_stale: ["warning", "No metrics"],
+  riding_out: ["changing", "Catching up"],
   draining: ["changing", "Catching up"],
   // Nothing has been measured, so nothing says that the job is healthy.
   "": ["healthy", "Running"],
@@ -60,11 +63,35 @@ const PASSING_MS = 5 * 60_000;
 
 /** @param {v1.Job} job @returns {Standing} */
 export function standingOf(job) {
-  if (job.state !== "JOB_STATE_RUNNING") return { job, ...notRunning(job) };
+  const runs = job.state === "JOB_STATE_RUNNING";
   const figures = {
-    lag: seconds(job.assessment?.lag),
+    lag: runs ? seconds(job.assessment?.lag) : undefined,
   };
-  return { job, ...figures, ...running(job, figures) };
+  const own = runs ? running(job, figures) : notRunning(job);
+  const verdict = job.incident ? withIncident(own, job.incident, job) : own;
+  const { pause } = job;
+  const paused =
+    pause &&
+    `takes no action, being paused for ${age(pause.since)}${pause.note && `: ${pause.note}`}`;
+  return { job, ...figures, ...verdict, response: paused ?? verdict.response };
+}
+
+/**
+ * An incident speaks for the job unless its state is worse, or says that it is down.
+ * @param {Verdict} own @param {v1.Incident} incident @param {v1.Job} job @returns {Verdict}
+ */
+function withIncident(own, incident, job) {
+  const found = gravity(incident);
+  const runs = job.state === "JOB_STATE_RUNNING";
+  const worse = LEVELS.indexOf(own.level) - LEVELS.indexOf(found.level);
+  if (worse < 0 || (worse === 0 && !runs)) return own;
+  const hasActed = millis(job.since) > millis(incident.notice_time) || !runs;
+  return {
+    ...found,
+    why: incident.what?.text ?? "",
+    response: hasActed ? job.reason?.text : undefined,
+    since: incident.start_time,
+  };
 }
 
 /** @param {v1.Job} job @returns {Verdict} */
@@ -125,9 +152,9 @@ export const slotsChange = (job) => (job.assessment?.proposed_slots ?? job.slots
 
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
-/** A job that is down comes before one that is behind. Healthy jobs keep their places. @param {Standing} standing */
+/** A job that is down or has an incident comes before one that is behind. Healthy jobs keep their places. @param {Standing} standing */
 const urgency = (standing) => {
-  if (standing.job.state !== "JOB_STATE_RUNNING") return Number.MAX_VALUE;
+  if (standing.since) return Number.MAX_VALUE;
   return isBehind(standing) ? (standing.lag ?? 0) / (standing.objective ?? 1) : 0;
 };
 

@@ -1,6 +1,7 @@
 // Every job, worst first.
 
-import { pages } from "../lib/api.js";
+import { incidentEntry } from "../incidents.js";
+import { call, pages } from "../lib/api.js";
 import { h, on, patch } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { choice, empty, notices } from "../lib/widgets.js";
@@ -86,11 +87,23 @@ export function showFleet({ root, live }) {
 
   document.title = "Weir";
   live.poll(3000, async (signal) => {
-    const found = await pages("ControlService/ListJobs", { signal });
+    const [found, { incidents }] = await Promise.all([
+      pages("ControlService/ListJobs", { signal }),
+      call("ControlService/ListIncidents", { open_only: true }, { signal }),
+    ]);
+    // The rows tell of the others.
+    const wide = incidents
+      .filter((incident) => !incident.job)
+      .map((it) => incidentEntry(it, false));
     fleet = found.flatMap((page) => page.jobs.map(standingOf)).sort(worstFirst);
     const troubled = fleet.filter(needsAttention).length;
     document.title = troubled > 0 ? `(${troubled}) Weir` : "Weir";
-    patch(summary, notices(found.flatMap((page) => page.warnings)), totals(fleet));
+    patch(
+      summary,
+      notices(found.flatMap((page) => page.warnings)),
+      totals(fleet),
+      wide.length > 0 && h("section", "card timeline", wide),
+    );
     draw();
   });
 }

@@ -22,7 +22,11 @@ function row(standing) {
       "td",
       {},
       h("a", { class: "name", href: jobHref(job.id), title: job.name }, job.name),
-      h("div", "note", `${job.cluster} · ${lastWord(job.mode).toLowerCase()}`),
+      h(
+        "div",
+        "note",
+        `${job.cluster} · ${lastWord(job.mode).toLowerCase()}${job.pause ? " · paused" : ""}`,
+      ),
     ),
     h(
       "td",

@@ -28,6 +28,23 @@ const ACTIONS = {
     effect: "Weir will only say what it would do. It will neither rescale nor resubmit the job.",
     run: (job) => call("ControlService/SetMode", { job: job.id, mode: "MODE_ADVISED" }),
   },
+  Pause: {
+    offered: (job) => !job.pause && !isAdvised(job),
+    effect: "Weir will take no action of its own on the job until it is unpaused. The job runs on.",
+    fields: () =>
+      h("input", {
+        name: "note",
+        "aria-label": "Note",
+        placeholder: "Why, for whoever meets the pause",
+      }),
+    run: (job, form) =>
+      call("ControlService/Pause", { scope: { job: job.id }, note: String(form.get("note")) }),
+  },
+  Unpause: {
+    offered: (job) => Boolean(job.pause?.scope?.job),
+    effect: "Weir will act on the job again.",
+    run: (job) => call("ControlService/Unpause", { scope: { job: job.id } }),
+  },
   Rescale: {
     offered: (job) => job.state === "JOB_STATE_RUNNING",
     effect: "Its tasks restart at the new size. Weir refuses if that would lose state.",
@@ -45,8 +62,13 @@ const ACTIONS = {
       return call("ControlService/RescaleJob", { job: job.id, parallelism, force });
     },
   },
+  Resume: {
+    offered: (job) => job.state === "JOB_STATE_SUSPENDED",
+    effect: "It starts from where it stopped, in the version last submitted.",
+    run: (job) => call("ControlService/ResumeJob", { job: job.id }),
+  },
   Restart: {
-    offered: (job) => job.origin !== "ORIGIN_DISCOVERED",
+    offered: (job) => job.origin !== "ORIGIN_DISCOVERED" && job.state !== "JOB_STATE_SUSPENDED",
     effect: "It starts again from its newest checkpoint, with a fresh restart budget.",
     fields: consent,
     run: (job, form) =>

@@ -4,7 +4,7 @@ import { call, messageOf } from "../lib/api.js";
 import { h, on, patch } from "../lib/dom.js";
 import { duration, millis, number, rate, seconds } from "../lib/format.js";
 import { card, choice, legend } from "../lib/widgets.js";
-import { markOf } from "../timeline/kind.js";
+import { isRescale } from "../timeline/kind.js";
 import { TimeChart } from "./time-chart.js";
 
 /** @type {[seconds: string, label: string][]} */
@@ -82,12 +82,24 @@ export class Charts {
     });
   }
 
-  /** @param {v1.Event[]} events */
-  mark(events) {
-    this.#marks = events.flatMap((event) => {
-      const kind = markOf(event);
-      return kind ? { kind, time: millis(event.time), text: event.reason?.text ?? "" } : [];
-    });
+  /** @param {v1.Event[]} events @param {v1.Incident[]} incidents */
+  mark(events, incidents) {
+    const marks = [
+      ...events.filter(isRescale).map(({ time, reason }) => ({
+        kind: "rescale",
+        time: millis(time),
+        until: millis(time),
+        text: reason?.text ?? "",
+      })),
+      ...incidents.map(({ start_time, end_time, what }) => ({
+        kind: "incident",
+        time: millis(start_time),
+        until: end_time ? millis(end_time) : Number.MAX_SAFE_INTEGER,
+        text: what?.text ?? "",
+      })),
+    ];
+    if (JSON.stringify(marks) === JSON.stringify(this.#marks)) return;
+    this.#marks = marks;
     this.#draw();
   }
 

@@ -9,8 +9,8 @@ const MOST_SHOWN = 4;
 export const FINDINGS = {
   bottleneck: { level: "critical", badge: "Bottleneck" },
   at_ceiling: { level: "critical", badge: "Bottleneck, cannot grow" },
-  undersized: { level: "warning", badge: "Undersized" },
   backpressured: { level: "warning" },
+  undersized: { level: "changing" },
   oversized: { level: "changing", badge: "Oversized" },
 };
 

@@ -70,9 +70,21 @@ export class Graph {
       ),
     ]);
     const cards = job.vertices.map(vertexCard(job, regions, picked));
+    const isFirst = !this.#canvas.querySelector(".vertex");
     patch(this.#canvas, layout ? this.#drawing(job, layout, cards) : h("div", "unlinked", cards));
+    if (isFirst) this.#centreBottleneck();
     this.#canvas.classList.toggle("has-pick", Boolean(picked && regions));
     patch(this.#caption, regions && (picked ? blast(job, regions, vertex, picked) : hint(regions)));
+  }
+
+  #centreBottleneck() {
+    const card = this.#canvas.querySelector(".vertex.critical")?.getBoundingClientRect();
+    if (!card) return;
+    const frame = this.#canvas.getBoundingClientRect();
+    this.#canvas.scrollBy(
+      card.x - frame.x - (frame.width - card.width) / 2,
+      card.y - frame.y - (frame.height - card.height) / 2,
+    );
   }
 
   /** A graph that is too large has no layout. @param {v1.Job} job @param {AbortSignal} signal */

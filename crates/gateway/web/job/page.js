@@ -1,8 +1,9 @@
 // One job: how it stands, its graph, its charts and its timeline.
 
+import { incidentEntry } from "../incidents.js";
 import { call, hasCode, messageOf } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
-import { empty, notices } from "../lib/widgets.js";
+import { card, empty, notices } from "../lib/widgets.js";
 import { standingOf } from "../standing.js";
 import { Timeline } from "../timeline/timeline.js";
 import { Actions } from "./actions.js";
@@ -17,12 +18,17 @@ export function showJob(view, id) {
   const actions = new Actions(() => refresh());
   const graph = new Graph(() => refresh());
   const charts = new Charts(live, id);
-  const timeline = new Timeline(view, id, () => {
-    charts.mark(timeline.events);
-    refresh();
-  });
-  const body = h("div", "job", h("div", "stack", graph.element, charts.element), timeline.element);
+  const timeline = new Timeline(view, id, () => refresh());
+  const incidentList = h("div", "timeline");
+  const incidentCard = card("Incidents", undefined, incidentList);
+  const body = h(
+    "div",
+    "job",
+    h("div", "stack", graph.element, charts.element),
+    h("div", "stack aside", incidentCard, timeline.element),
+  );
   body.hidden = true;
+  incidentCard.hidden = true;
   root.append(h("div", "masthead", title, actions.element), summary, body);
 
   const refresh = live.poll(2000, async (signal) => {
@@ -43,5 +49,12 @@ export function showJob(view, id) {
     patch(summary, notices(warnings), verdict(standing, timeline.events), figures(standing));
     charts.setObjective(standing.objective);
     await graph.show(job, signal);
+    const { incidents } = await call("ControlService/ListIncidents", { job: job.id }, { signal });
+    incidentCard.hidden = incidents.length === 0;
+    patch(
+      incidentList,
+      incidents.map((it) => incidentEntry(it, false)),
+    );
+    charts.mark(timeline.events, incidents);
   });
 }

@@ -31,6 +31,7 @@ export function heading(standing) {
       h("h1", "name", job.name),
       pill(standing),
       h("span", "tag", lastWord(job.mode)),
+      job.pause && h("span", "tag", "Paused"),
     ),
   ];
 }
@@ -49,7 +50,8 @@ export function verdict({ job, level, why, response, since }, events) {
     line("Now", why, since && `for ${age(since)}`),
     line("Why", bottleneck(job)),
     line("Weir", response),
-    last?.reason?.text !== why && line("Last action", last?.reason?.text, `${age(last?.time)} ago`),
+    ![why, response].includes(last?.reason?.text) &&
+      line("Last action", last?.reason?.text, `${age(last?.time)} ago`),
     unrecoverable && line("If it fails", `Weir cannot bring it back: ${unrecoverable.text}`),
   );
 }

@@ -5,7 +5,7 @@ import { clock, day, duration, hourAndMinute, millis, moment } from "../lib/form
 import { legend } from "../lib/widgets.js";
 
 /** @import * as ChartJs from "chart.js" */
-/** @typedef {{kind: string, time: number, text: string}} Mark */
+/** @typedef {{kind: string, time: number, until: number, text: string}} Mark */
 /** @typedef {{points: v1.Point[], from: number, to: number, stepMs: number, marks: Mark[]}} Data */
 /**
  * @typedef {object} Line
@@ -62,7 +62,7 @@ export class TimeChart {
     const lines = this.#lines.filter((line) => data.points.some((it) => line.of(it) !== undefined));
     patch(this.#legend, legend(lines.map(({ kind, label }) => [kind, label])));
     this.#plot.classList.toggle("blank", lines.length === 0);
-    this.#marks = data.marks.filter(({ time }) => time >= data.from);
+    this.#marks = data.marks.filter(({ until }) => until >= data.from);
     this.#chart ??= new Chart(this.#canvas, {
       type: "line",
       data: { datasets: [] },
@@ -146,32 +146,41 @@ export class TimeChart {
   }
 
   /** @param {ChartJs.TooltipItem<"line">} item */
-  #marksNear({ chart, element }) {
-    const offset = (/** @type {Mark} */ { time }) =>
-      Math.abs((chart.scales.x?.getPixelForValue(time) ?? 0) - element.x);
-    const reach = Math.max(
-      MARK_WITHIN_PX,
-      chart.chartArea.width / (chart.data.datasets[0]?.data.length ?? 1) / 2,
-    );
+  #marksNear({ chart, dataset, element }) {
+    const reach = Math.max(MARK_WITHIN_PX, chart.chartArea.width / dataset.data.length / 2);
     return this.#marks
-      .filter((mark) => offset(mark) <= reach)
+      .filter(
+        ({ time, until }) =>
+          pixel(chart, time) - reach <= element.x && element.x <= pixel(chart, until) + reach,
+      )
       .slice(0, 2)
       .map(({ text }) => (text.length > LONGEST_MARK ? `${text.slice(0, LONGEST_MARK)}…` : text));
   }
 
   /** @param {ChartJs.Chart} chart */
-  #drawMarks({ ctx, chartArea: { top, bottom, right }, scales }) {
+  #drawMarks(chart) {
+    const {
+      ctx,
+      chartArea: { top, height },
+    } = chart;
     ctx.save();
-    for (const { kind, time } of this.#marks) {
-      const x = Math.round(Math.min(scales.x?.getPixelForValue(time) ?? 0, right));
+    for (const { kind, time, until } of this.#marks) {
+      const x = pixel(chart, time);
       ctx.fillStyle = colour(kind);
+      ctx.globalAlpha = 0.1;
+      ctx.fillRect(x, top, pixel(chart, until) - x, height);
       ctx.globalAlpha = 0.5;
-      ctx.fillRect(x - 0.5, top, 1, bottom - top);
+      ctx.fillRect(x - 0.5, top, 1, height);
       ctx.globalAlpha = 1;
       ctx.fill(new Path2D(`M${x - 4} ${top - 6}h8l-4 7z`));
     }
     ctx.restore();
   }
+}
+
+/** Where a time lies, or the nearest edge. @param {ChartJs.Chart} chart @param {number} time */
+function pixel({ scales, chartArea: { left, right } }, time) {
+  return Math.round(Math.min(Math.max(scales.x?.getPixelForValue(time) ?? left, left), right));
 }
 
 /** The median time between points, which is longer than a step if polls are rare. @param {number[]} times */

@@ -78,7 +78,8 @@ function morph(present, wanted) {
     return present.replaceWith(wanted);
   }
   for (const name of present.getAttributeNames()) {
-    if (!wanted.hasAttribute(name)) present.removeAttribute(name);
+    // Whether details are open is the viewer's choice.
+    if (!wanted.hasAttribute(name) && name !== "open") present.removeAttribute(name);
   }
   for (const { name, value } of wanted.attributes) {
     if (present.getAttribute(name) !== value) setAttribute(present, name, value);

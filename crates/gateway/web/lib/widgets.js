@@ -8,6 +8,9 @@ import { duration, sentence, UNKNOWN } from "./format.js";
 /** @param {string} id */
 export const jobHref = (id) => `#/jobs/${encodeURIComponent(id)}`;
 
+/** @param {string} id */
+export const jobLink = (id) => h("a", { class: "name", href: jobHref(id) }, id);
+
 /** @param {{level: string, label: string}} standing */
 export const pill = ({ level, label }) => h("span", `pill ${level}`, label);
 

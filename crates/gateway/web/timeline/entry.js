@@ -2,16 +2,17 @@
 
 import { h } from "../lib/dom.js";
 import { clock, millis, moment, sentence, words } from "../lib/format.js";
-import { jobHref } from "../lib/widgets.js";
+import { jobLink } from "../lib/widgets.js";
 import { facts } from "./facts.js";
 import { kindOf } from "./kind.js";
 
 /** @param {v1.Event} event @param {string} traceUrl @param {boolean} namesJob */
 export function entry(event, traceUrl, namesJob) {
   const time = millis(event.time);
-  const subject = event.job
-    ? h("a", { class: "name", href: jobHref(event.job) }, event.job)
-    : h("span", "name", event.worker_changed?.name);
+  // Some events are of a cluster, as `CLUSTER/`, or of a worker.
+  const subject = /\/./.test(event.job)
+    ? jobLink(event.job)
+    : h("span", "name", event.worker_changed?.name ?? event.job.replace("/", ""));
   const summary = h(
     "summary",
     {},
@@ -43,7 +44,7 @@ const title = ({ reason, rescale_proposed }) =>
 
 /** @param {string} id @param {string} template */
 function trace(id, template) {
-  if (!id) return h("span", "muted", "Not exported");
+  if (!id) return h("span", "muted", "None was exported");
   if (!template) return h("code", {}, id);
   const href = template.replaceAll("{trace_id}", encodeURIComponent(id));
   return h("a", { href, target: "_blank", rel: "noreferrer", title: id }, "Open the trace ↗");

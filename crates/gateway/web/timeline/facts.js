@@ -7,9 +7,13 @@ import { duration, number, percent, rate, sentence, words } from "../lib/format.
 
 /** @type {[name: RegExp, format: (value: number) => string][]} */
 const UNITS = [
-  [/_s$|^(lag|objective|catch_up|age|duration|uptime|interval|measured|window|left)$/, duration],
-  [/^(busy|backpressured|idle|target|floor|min|max)$/, percent],
-  [/^(demand|capacity|arrivals|forecast)$/, rate],
+  [
+    /_s$|^(lag|objective|catch_up|age|duration|uptime|interval|measured|window|left|downtime)$/,
+    duration,
+  ],
+  [/^(busy|backpressured|idle|target|floor|min|max|share|threshold)$/, percent],
+  [/^(demand|capacity|arrivals|forecast|rate|carries)$/, rate],
+  [/^(saving|price)$/, (value) => `${number(value)} slot-hours`],
 ];
 
 /** @param {Record<string, any>} found @param {[string, Child][]} more @returns {HTMLElement} */

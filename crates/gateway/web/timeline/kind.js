@@ -24,6 +24,9 @@ export function kindOf(event) {
   const change = event.job_changed ?? event.worker_changed;
   if (change) return STATES[change.state] ?? "changing";
   if (event.failure_detected) return "critical";
+  const diagnosis = event.health_diagnosed?.kind;
+  if (diagnosis) return diagnosis === "INCIDENT_KIND_UNSPECIFIED" ? "hold" : "warning";
+  if (event.concerns_raised?.concerns.length) return "warning";
   return event.rescale_proposed ? "changing" : "hold";
 }
 
@@ -31,8 +34,5 @@ export function kindOf(event) {
 export const isAction = (event) =>
   Boolean(event.job_changed) && !NEWS.includes(event.reason?.code ?? "");
 
-/** How it is marked in a chart, if at all. @param {v1.Event} event */
-export function markOf(event) {
-  if (RESCALES.includes(event.reason?.code ?? "")) return "rescale";
-  return ["critical", "warning"].includes(kindOf(event)) ? "incident" : undefined;
-}
+/** @param {v1.Event} event */
+export const isRescale = (event) => RESCALES.includes(event.reason?.code ?? "");

@@ -1,16 +1,22 @@
-// The decisions about all jobs.
+// The incidents and decisions of all jobs.
 
-import { stream } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { incidentEntry } from "../incidents.js";
+import { call } from "../lib/api.js";
+import { h, patch } from "../lib/dom.js";
+import { card, empty } from "../lib/widgets.js";
 import { Timeline } from "./timeline.js";
+
+const INCIDENTS_SHOWN = 40;
 
 /** @param {import("../main.js").View} view */
 export function showActivity(view) {
   document.title = "Activity · Weir";
-  const timeline = new Timeline(view, "");
-  view.root.append(h("h1", {}, "Activity"), timeline.element);
-  // A quiet stream looks the same as a broken one.
-  view.live.poll(5000, async (signal) => {
-    await stream("ControlService/WatchEvents", { last: 0 }, { signal }).next();
+  const list = h("div", "timeline");
+  const columns = h("div", "activity", new Timeline(view, "").element, card("Incidents", "", list));
+  view.root.append(h("h1", {}, "Activity"), columns);
+  view.live.poll(3000, async (signal) => {
+    const { incidents } = await call("ControlService/ListIncidents", {}, { signal });
+    const entries = incidents.slice(0, INCIDENTS_SHOWN).map((it) => incidentEntry(it, true));
+    patch(list, entries.length > 0 ? entries : empty("No incidents", "None is on record."));
   });
 }
