@@ -41,6 +41,8 @@ pub(crate) fn take(judge: &Judge<Plan>) -> Vec<Level> {
             .and_then(Plan::latest)
             .filter(|_| job.has_run())
         {
+            let lag = assessment.lag.zip(assessment.objective);
+            count.late += u32::from(lag.is_some_and(|(lag, objective)| lag > objective));
             count.short_of_slots += u32::from(assessment.shortfall.is_some());
             count.worst_lag = count.worst_lag.max(assessment.lag.unwrap_or_default());
         }

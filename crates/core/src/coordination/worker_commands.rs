@@ -9,7 +9,7 @@ use super::worker_jobs::Dossier;
 use super::{
     CommandError, Consent, JobState, Mode, Moment, Proposal, RescaleRequest, StartFrom, WorkerJobs,
 };
-use crate::config::{self, JobConfig, Keys, Warning};
+use crate::config::{JobConfig, Keys, Warning};
 use crate::id::JobId;
 use crate::job_file::check_name;
 use crate::reason::Reason;

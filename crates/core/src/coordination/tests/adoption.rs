@@ -68,7 +68,7 @@ fn a_redeployment_is_seen_under_flinks_name_even_if_it_has_ended_since() {
         rig.wait(2 * POLL);
         assert_eq!(rig.fleet.jobs_after("").count(), 1);
         assert_eq!(rig.status(&id).run, &rig.runs[1].listed.id);
-        assert_eq!(rig.fleet.job(&id).unwrap().jar(), None);
+        assert_eq!(rig.fleet.job(&id).unwrap().jars().count(), 0);
     }
 }
 
