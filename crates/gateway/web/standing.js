@@ -66,6 +66,7 @@ export function standingOf(job) {
   const runs = job.state === "JOB_STATE_RUNNING";
   const figures = {
     lag: runs ? seconds(job.assessment?.lag) : undefined,
+    objective: seconds(job.assessment?.lag_objective),
   };
   const own = runs ? running(job, figures) : notRunning(job);
   const verdict = job.incident ? withIncident(own, job.incident, job) : own;
