@@ -15,7 +15,7 @@ const STEADY_FOR: u32 = 6;
 /// The alert of a concern that is not repeated ends by itself.
 pub(super) const REPEAT_AFTER: Duration = Duration::from_mins(5);
 /// The reasons of an assessment that say that a job needs more than it may have.
-const AT_CEILING: [&str; 2] = ["limited", "no_free_slots"];
+const AT_CEILING: [&str; 3] = ["limited", "no_free_slots", "at_quota"];
 
 #[derive(Serialize)]
 #[serde(tag = "code", rename_all = "snake_case")]
