@@ -64,15 +64,16 @@ impl Extras {
     /// A poll takes one request, and one more for each source. Up to three sources, this keeps the
     /// average under five.
     fn due(sources: usize, poll: usize) -> Self {
-        let (checkpoints_every, skew_every, gc_every) = match sources {
-            0 | 1 => (1, 1, 12),
-            2 => (1, 2, 12),
-            _ => (2, 4, 24),
+        let (checkpoints_every, skew_every) = match sources {
+            0 | 1 => (1, 1),
+            2 => (1, 2),
+            _ => (2, 4),
         };
         Self {
             checkpoints: poll.is_multiple_of(checkpoints_every),
             skew: (poll + 1).is_multiple_of(skew_every),
-            gc: poll % gc_every == 2,
+            // Three sources leave no room for its two requests.
+            gc: sources < 3 && poll % 12 == 2,
         }
     }
 }
