@@ -174,8 +174,11 @@ impl Statistics {
         // aborts the output that the savepoint counts as written.
         let savepoint = savepoint.filter(|savepoint| {
             !restored.as_ref().is_some_and(|restored| {
+                let times = restored
+                    .restore_timestamp
+                    .zip(savepoint.latest_ack_timestamp);
                 restored.id < savepoint.id
-                    && restored.restore_timestamp > savepoint.latest_ack_timestamp
+                    && times.is_some_and(|(failover, saved)| failover > saved)
             })
         });
         let own = [savepoint, completed].into_iter().flatten();

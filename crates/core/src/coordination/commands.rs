@@ -138,6 +138,8 @@ impl Fleet {
     pub fn set_mode(&mut self, id: &JobId, mode: Mode, at: &Moment) -> Result<(), CommandError> {
         self.command(id, |job, _| {
             job.dirty |= std::mem::take(&mut job.yielded);
+            // Going back to its size after a restart in place would be one more restart.
+            job.dirty |= job.care.home.take_if(|_| mode == Mode::Advised).is_some();
             if job.mode.replace(mode) != Some(mode) {
                 job.note(
                     &if mode == Mode::Managed {
@@ -326,6 +328,12 @@ impl Job {
             Phase::Failed | Phase::Lost | Phase::Waiting { .. } => {
                 if from_newest && self.restore == Restore::Gone && !self.is_stateless(scene) {
                     return Err(self.refuse(VERB, Blocker::StateGone));
+                }
+                if !consent.force {
+                    let gone = self.old_tasks_are_gone(scene, at.now);
+                    gone.map_err(|blocker| {
+                        self.refuse(VERB, format!("{blocker}; `--force` starts it all the same"))
+                    })?;
                 }
                 self.start_again(start_from, at);
                 self.advance_if_heard(scene, at);

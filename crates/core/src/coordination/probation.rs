@@ -164,6 +164,7 @@ impl Job {
         at: &Moment,
     ) -> Result<(), Blocker> {
         self.not_paused(scene)?;
+        self.restore_point_is_recent(scene, at.now)?;
         if let Some((steps, from)) = self.fail_probation(scene, at.now) {
             self.size = Some(from.clone());
             let phase = self.rescaling(from, scene.is_elastic(), at.now);
@@ -181,7 +182,8 @@ impl Job {
         scene: &Scene,
         at: &Moment,
     ) -> bool {
-        let Some(probation) = &mut self.care.probation else {
+        let alone = !scene.desk.fails_with_others(&self.id);
+        let Some(probation) = self.care.probation.as_mut().filter(|_| alone) else {
             return false;
         };
         let since_rescale = at.now.since(probation.began);

@@ -26,6 +26,8 @@ const LONGEST_BY_INTERVAL: Duration = Duration::from_mins(5);
 const WITHOUT_CHECKPOINTS: u32 = 6;
 /// Longer than a week, so that a weekly window stays known.
 const REMEMBER_FOR: Duration = Duration::from_hours(8 * 24);
+/// A pause that keeps coming, even a little shorter, is not forgotten. Each renewal is a commit.
+const RENEW_AFTER: Duration = Duration::from_hours(12);
 /// A pause that returns this soon after a restart may be the job's normal work, being replayed.
 const REPLAYED_WITHIN: Duration = Duration::from_mins(10);
 
@@ -135,6 +137,12 @@ impl Pauses {
         if known.is_none_or(|(longest, _)| pause > longest) {
             self.longest = Some((pause, now));
             self.has_lesson |= pause.saturating_mul(2) > floor;
+        } else if let Some((longest, at)) = known
+            && pause.saturating_mul(2) >= longest
+            && now.since(at) > RENEW_AFTER
+        {
+            self.longest = Some((longest, now));
+            self.has_lesson |= longest.saturating_mul(2) > floor;
         }
     }
 
@@ -230,12 +238,15 @@ impl Pauses {
             Some((pace, ..)) => usual.max(pace.interval.saturating_mul(3).min(LONGEST_BY_INTERVAL)),
             None => usual.saturating_mul(WITHOUT_CHECKPOINTS),
         };
-        let starting = mark.is_in_first_record() || checkpoints.is_some_and(|(_, _, any)| !any);
+        let starting = checkpoints.is_some_and(|(_, _, any)| !any);
         match self.restarts {
             // Doubling lets a long pause that is no hang come to its end, and be learned.
             Some((restarts, _)) => allowed = allowed.saturating_mul(2_u32.saturating_pow(restarts)),
             None if starting => allowed = allowed.max(SLOW_START),
             None => {}
+        }
+        if mark.is_in_first_record() {
+            allowed = allowed.max(SLOW_START);
         }
         let stalled = match checkpoints {
             // The first sample after the hang may have come late, so the checkpoint tells the time.

@@ -23,7 +23,9 @@ pub(super) struct Seal(Hmac<Sha256>);
 
 impl Seal {
     pub(super) fn new(secret: &str) -> anyhow::Result<Self> {
-        Ok(Self(Hmac::new_from_slice(secret.as_bytes())?))
+        // HMAC replaces a long key with its digest, and a session shows the digest of its token.
+        let key = format!("weir-session-key:{secret}");
+        Ok(Self(Hmac::new_from_slice(key.as_bytes())?))
     }
 
     pub(super) fn write(&self, session: Session) -> String {
