@@ -84,6 +84,8 @@ pub(super) struct Run {
     costed: Flow,
     /// Seconds for which it has been busy without taking a record.
     stuck: f64,
+    /// Whether that is in its first record, in which it may be loading a model.
+    loading: bool,
 }
 
 /// How a job differs from the last one seen.
@@ -144,6 +146,7 @@ impl Estimator {
             .filter_map(|reading| Some(usable(reading)?.times?.clock_ms()))
             .reduce(f64::max)
             .unwrap_or(sample.uptime.as_secs_f64() * 1000.0);
+        self.start_over_once_loaded(sample);
         let mut doubt = None;
         let mut any_saturated = false;
         // Consumers come first, since whether they are saturated bears on their sources.
@@ -178,12 +181,13 @@ impl Estimator {
                     .work(flow, node.parallelism, skew, is_backlogged);
                 tracked.add(flow, node, sample.uptime, span);
             }
+            tracked.run.loading = tracked.run.stuck > 0.0 && tracked.is_in_first_record(counters);
             let recent = tracked.run.window.last(span.seconds());
             any_saturated |= recent.busy * skew + recent.backpressured > SATURATED * recent.seconds;
             let age = now.since(tracked.run.meter.moved);
             if age > STALE_AFTER {
                 doubt = Some(Verdict::MetricsStale { age: age.into() });
-            } else if tracked.run.stuck >= STUCK_AFTER_S {
+            } else if tracked.run.stuck >= STUCK_AFTER_S || tracked.run.loading {
                 let duration = tracked.run.stuck.into();
                 doubt.get_or_insert(Verdict::Stuck {
                     vertex: vertex(),
@@ -196,9 +200,26 @@ impl Estimator {
         }
         doubt
     }
+
+    /// The time that a vertex took to load says nothing of its capacity, nor of the others'.
+    fn start_over_once_loaded(&mut self, sample: &Sample) {
+        let has_loaded = |tracked: &Tracked| {
+            let counters = || sample.vertices.get(&tracked.id).and_then(usable);
+            tracked.run.loading && counters().is_some_and(|now| !tracked.is_in_first_record(now))
+        };
+        if self.vertices.iter().any(has_loaded) {
+            for tracked in &mut self.vertices {
+                tracked.run = Run::default();
+            }
+        }
+    }
 }
 
 impl Tracked {
+    fn is_in_first_record(&self, counters: &Counters) -> bool {
+        counters.records_in <= u64::from(self.parallelism)
+    }
+
     fn has_standing_backlog(&self, flow: Flow) -> bool {
         let pending = self.run.meter.pending.unwrap_or(0) as f64;
         let throughout = pending.min(pending - flow.backlog_growth);

@@ -130,6 +130,18 @@ fn a_hung_operator_is_not_fed() {
 }
 
 #[test]
+fn the_time_that_a_job_takes_to_load_is_not_taken_for_overload() {
+    for load_time in [25, 45, 68, 75] {
+        let mut rig = Rig::pipeline(20.0, 2).with_defaults();
+        let speed = std::mem::replace(&mut rig.operator("work").speed, 1e-9);
+        rig.run(load_time);
+        rig.operator("work").speed = speed;
+        rig.run(5 * MINUTE);
+        assert_eq!(rig.story(), Vec::<String>::new(), "after {load_time} s");
+    }
+}
+
+#[test]
 fn a_restart_starts_the_window_again() {
     let mut rig = Rig::pipeline(650.0, 10);
     rig.run(MINUTE);
