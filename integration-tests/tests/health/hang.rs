@@ -14,6 +14,9 @@ async fn a_hung_subtask_is_restarted_and_idle_slow_and_backpressured_jobs_are_no
     let flink = unhurried_flink().start().await;
     let builder = Weir::builder().flink("c", &flink).arg("--manage");
     let builder = builder.set("weir.alerts.alertmanager-url", &alertmanager.url);
+    // The autoscaler would be right to grow this one, which restarts it too.
+    let builder = builder.set("weir.rules.fixed.job", "backpressured");
+    let builder = builder.set("weir.rules.fixed.config.job.autoscaler.enabled", "false");
     let mut weir = builder
         .set("weir.alerts.webhook-url", &webhook.url)
         .up()
