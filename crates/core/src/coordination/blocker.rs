@@ -140,7 +140,9 @@ impl Job {
         match &self.run.checkpoints {
             None => Err(Blocker::NotYetInspected),
             Some(checkpoints) if checkpoints.interval.is_none() => Err(Blocker::NotCheckpointed),
-            Some(checkpoints) if checkpoints.latest.is_none() => Err(Blocker::NoCheckpointYet),
+            Some(checkpoints) if checkpoints.latest.is_none() && !checkpoints.any => {
+                Err(Blocker::NoCheckpointYet)
+            }
             Some(_) => Ok(()),
         }
     }

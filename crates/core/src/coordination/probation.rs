@@ -189,8 +189,9 @@ impl Job {
         let since_rescale = at.now.since(probation.began);
         let earlier = failure.earlier.iter().filter(|ago| **ago < since_rescale);
         probation.failed_runs = probation.failed_runs.saturating_add(1);
-        let failures = probation.restarts.max(earlier.count() as u32);
-        if !probation.has_failed(failures.saturating_add(probation.failed_runs)) {
+        // A poll just before the end of the run may have counted its last failure as a restart.
+        let failures = (earlier.count() as u32).saturating_add(probation.failed_runs);
+        if !probation.has_failed(failures.max(probation.restarts)) {
             return false;
         }
         let Some((steps, from)) = self.fail_probation(scene, at.now) else {

@@ -112,7 +112,9 @@ impl Job {
             return;
         };
         let says_nothing = |report: &Checkpoints| !report.any && report.latest.is_none();
-        if says_nothing(report)
+        // Flink's cached answer may name a checkpoint that a newer one has just replaced.
+        let superseded = seen.state == RunState::Running && report.latest.is_none();
+        if (says_nothing(report) || superseded)
             && self
                 .run
                 .checkpoints

@@ -68,6 +68,17 @@ fn a_job_that_weir_may_not_rescale_gets_advice_and_the_reason() {
 }
 
 #[test]
+fn a_checkpoint_that_was_just_replaced_holds_no_rescale_back() {
+    let mut rig = Rig::new(&[]);
+    let id = rig.submit(spec("orders", &[], &[]));
+    rig.last_run().checkpoints.latest = None;
+    rig.poll();
+    assert!(rig.status(&id).restore_point.is_some());
+    rig.propose(&id, size(2, 2));
+    assert_eq!(rig.runs[0].parallelism, size(2, 2));
+}
+
+#[test]
 fn a_stateless_job_is_rescaled_without_checkpoints() {
     let mut rig = Rig::new(&[("weir.manage", "true"), ("weir.stateless", "true")]);
     rig.deploy("orders").checkpoints.interval = None;
