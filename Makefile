@@ -8,7 +8,7 @@ FLINK_VERSIONS := 2.3.0 1.20.5 1.18.1
 SHELL_FILES := .ci/run deploy/debian/postinst deploy/debian/prerm scripts/common.sh $(shell grep -l '^\#!.*bash' scripts/*)
 PYTHON_FILES := $(shell git ls-files '*.py' 2>/dev/null)
 
-.PHONY: chaos chaos-unfenced bench-takeover bench-autoscaling
+.PHONY: bench chaos chaos-unfenced bench-takeover bench-autoscaling
 .PHONY: dist check-deploy build run run-workers bench-failover test lint lint-web test-tools
 
 build:
@@ -21,6 +21,11 @@ run: build
 # A pipeline of plain programs on NATS JetStream, which loses a task and is rescaled.
 run-workers: build
 	@"$$(scripts/get python)" examples/clicks/demo.py target/debug/weir "$$(scripts/get nats-server)"
+
+# About 30 minutes, on an otherwise idle Linux machine. PARTS picks some of them.
+bench:
+	cargo build --release --workspace --locked
+	@for part in $(or $(PARTS),polling fleet workers interfaces offline month); do target/release/bench $$part || exit; done
 
 # About 25 minutes. PARTS picks some of: exit killed frozen load.
 bench-failover:

@@ -1,6 +1,7 @@
 //! A real NATS server on loopback.
 
 use std::net::{Ipv4Addr, TcpStream};
+use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -30,6 +31,10 @@ impl Nats {
 
     pub fn process(&mut self) -> &mut Process {
         &mut self.server
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.dir.path()
     }
 
     pub fn url(&self) -> String {

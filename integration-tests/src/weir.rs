@@ -1,17 +1,23 @@
 //! The `weir` binary, run and asked as its users do.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Channel;
+use tonic::{Request, Status};
 
 use crate::example::ExampleJob;
 use crate::flink::Flink;
 use crate::nats::Nats;
-use crate::process::{Process, free_port};
+use crate::process::{Process, Signal, free_port};
 use crate::tools;
 use crate::wait::eventually;
 
@@ -51,6 +57,7 @@ pub fn binary() -> PathBuf {
 pub struct WeirBuilder {
     args: Vec<String>,
     env: Vec<(String, String)>,
+    core: Option<u32>,
 }
 
 impl WeirBuilder {
@@ -80,9 +87,20 @@ impl WeirBuilder {
         self
     }
 
+    /// Confines Weir, with its private NATS, to one core.
+    pub fn on_core(mut self, core: u32) -> Self {
+        self.core = Some(core);
+        self
+    }
+
     /// `weir up`, with its private NATS.
     pub async fn up(self) -> Weir {
         self.start(None).await
+    }
+
+    /// A `weir up` that has yet to be started.
+    pub fn down(self) -> Weir {
+        self.around(None)
     }
 
     /// Each service as a process of its own, around a NATS server of the test's.
@@ -91,19 +109,23 @@ impl WeirBuilder {
     }
 
     async fn start(self, nats: Option<Nats>) -> Weir {
+        let mut weir = self.around(nats);
+        weir.start().await;
+        weir
+    }
+
+    fn around(self, nats: Option<Nats>) -> Weir {
         let dir = tempfile::Builder::new()
             .prefix("weir-")
             .tempdir()
             .expect("a temporary folder can be made");
-        let mut weir = Weir {
+        Weir {
             processes: BTreeMap::new(),
             nats,
             dir,
             options: self,
             grpc_port: free_port(),
-        };
-        weir.start().await;
-        weir
+        }
     }
 }
 
@@ -114,6 +136,20 @@ pub struct Weir {
     dir: TempDir,
     options: WeirBuilder,
     grpc_port: u16,
+}
+
+/// A gRPC connection whose calls carry a token.
+pub type Connection = InterceptedService<Channel, Bearer>;
+
+#[derive(Clone)]
+pub struct Bearer(AsciiMetadataValue);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let metadata = request.metadata_mut();
+        metadata.insert("authorization", self.0.clone());
+        Ok(request)
+    }
 }
 
 /// What a command printed.
@@ -148,6 +184,14 @@ impl Weir {
             .to_owned()
     }
 
+    pub async fn connect(&self) -> Connection {
+        let address = Channel::from_shared(format!("http://{}", self.address()));
+        let channel = address.expect("an address").connect().await;
+        let token = format!("Bearer {}", self.token()).parse();
+        let bearer = Bearer(token.expect("a token fits a header"));
+        InterceptedService::new(channel.expect("Weir listens"), bearer)
+    }
+
     pub fn nats(&mut self) -> &mut Nats {
         self.nats
             .as_mut()
@@ -172,6 +216,14 @@ impl Weir {
     /// `kill -9` for every process of Weir's.
     pub fn kill(&mut self) {
         self.processes.values_mut().for_each(Process::kill);
+    }
+
+    /// TERM for every process of Weir's. It returns once they have ended.
+    pub async fn stop(&mut self) {
+        for process in self.processes.values_mut() {
+            process.signal(Signal::TERM);
+            eventually("Weir has stopped", async || process.exit_status()).await;
+        }
     }
 
     /// Starts the processes that are not running, and returns once each says that it is up.
@@ -208,7 +260,14 @@ impl Weir {
     }
 
     fn server_command(&self, name: &str) -> Command {
-        let mut command = self.command();
+        let mut command = match self.options.core {
+            Some(core) => {
+                let mut taskset = self.pointed_here("taskset");
+                taskset.args(["-c", &core.to_string()]).arg(binary());
+                taskset
+            }
+            None => self.command(),
+        };
         match &self.nats {
             Some(nats) => command.args(["serve", name, "--nats", &nats.url()]),
             None => command.arg("up"),
@@ -222,7 +281,12 @@ impl Weir {
 
     /// The binary, pointed at this Weir.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(binary());
+        self.pointed_here(binary())
+    }
+
+    /// A program in whose environment `weir` finds this Weir.
+    pub fn pointed_here(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
         command.env("WEIR_DATA_DIR", self.data_dir());
         for variable in ["WEIR_SERVER", "WEIR_TOKEN", "WEIR_NATS", "WEIR_LOG"] {
             command.env_remove(variable);

@@ -6,6 +6,7 @@ use anyhow::Context as _;
 use async_nats::jetstream::consumer::{DeliverPolicy, pull};
 use futures::StreamExt;
 use prost::Message;
+use weir_core::coordination::Entry;
 use weir_core::id::JobId;
 use weir_core::reason::Reason;
 use weir_core::time::Time;
@@ -44,6 +45,25 @@ pub fn event(
             .to_owned(),
         asked_by: String::new(),
         kind: Some(kind),
+    }
+}
+
+/// A history entry as an event.
+pub fn of_entry(job: &JobId, entry: &Entry) -> v1::Event {
+    let kind = Kind::JobChanged(v1::JobChanged {
+        state: v1::JobState::from(entry.state).into(),
+    });
+    let event = event(
+        job,
+        entry.serial,
+        entry.at,
+        &entry.reason,
+        kind,
+        entry.trace.as_deref(),
+    );
+    v1::Event {
+        asked_by: entry.asked_by.clone().unwrap_or_default(),
+        ..event
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use prost::Message;
 use tonic::Status;
+use weir_chassis::events;
 use weir_core::config::{JobConfig, Warning};
 use weir_core::coordination::{
     CommandError, Consent, Fleet, JobSpec, Moment, RescaleRequest, WorkerJobs,
@@ -14,7 +15,6 @@ use weir_proto::v1::coordinator_request::Call;
 use weir_proto::wire::required;
 use weir_proto::{Invalid, start_from, v1};
 
-use crate::coordinator::event_of;
 use crate::on_call;
 use crate::operations::{self, STARTS, awaited};
 use crate::worker_api::{self, Addressee};
@@ -118,7 +118,7 @@ fn dispatch(
             let id = fleet.resolve(&request.job)?;
             let entries = fleet.job(&id).into_iter().flat_map(|job| job.history());
             v1::GetHistoryResponse {
-                events: entries.map(|entry| event_of(&id, entry)).collect(),
+                events: entries.map(|entry| events::of_entry(&id, entry)).collect(),
             }
             .encode_to_vec()
         }

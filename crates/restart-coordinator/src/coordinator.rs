@@ -18,11 +18,10 @@ use weir_chassis::store::Store;
 use weir_chassis::trace::{self, Traced};
 use weir_chassis::{clock, metrics};
 use weir_core::config::ClusterChanges;
-use weir_core::coordination::{Answer, Entry, Fleet, Job, Moment};
+use weir_core::coordination::{Answer, Fleet, Job, Moment};
 use weir_core::id::JobId;
 use weir_core::incidents::{self, Receiver};
 use weir_core::workers::CLUSTER;
-use weir_proto::v1::event::Kind;
 use weir_proto::{Judgement, v1};
 
 use crate::executor::Executor;
@@ -64,25 +63,6 @@ fn moment(trace: Option<String>) -> Moment {
         now: clock::now(),
         entropy: rand::random(),
         trace,
-    }
-}
-
-/// A history entry as an event.
-pub(crate) fn event_of(job: &JobId, entry: &Entry) -> v1::Event {
-    let kind = Kind::JobChanged(v1::JobChanged {
-        state: v1::JobState::from(entry.state).into(),
-    });
-    let event = events::event(
-        job,
-        entry.serial,
-        entry.at,
-        &entry.reason,
-        kind,
-        entry.trace.as_deref(),
-    );
-    v1::Event {
-        asked_by: entry.asked_by.clone().unwrap_or_default(),
-        ..event
     }
 }
 
@@ -175,7 +155,7 @@ impl Coordinator {
                 Some(job) => {
                     let outbox = entries.iter().map(|entry| {
                         self.bus
-                            .outgoing(&event_of(&id, entry), entry.trace.clone())
+                            .outgoing(&events::of_entry(&id, entry), entry.trace.clone())
                     });
                     commits.push(Commit::new(&id, &job, outbox.collect())?);
                 }

@@ -2,6 +2,7 @@
 
 use prost::Message;
 use tonic::Status;
+use weir_chassis::events;
 use weir_core::coordination::{Consent, Fleet, Moment, RescaleRequest, WorkerJobs};
 use weir_core::id::JobId;
 use weir_core::time::Time;
@@ -11,7 +12,6 @@ use weir_proto::wire::required;
 use weir_proto::{start_from, v1};
 
 use crate::api::{Refusal, config_response, strategy_keys, texts};
-use crate::coordinator::event_of;
 use crate::operations::{STARTS, awaited};
 
 /// With the longest names, a page fits into one NATS message.
@@ -112,7 +112,10 @@ pub(crate) fn dispatch_to(
         }
         .encode_to_vec(),
         Call::GetHistory(_) => {
-            let events = jobs.history(id).map(|entry| event_of(id, entry)).collect();
+            let events = jobs
+                .history(id)
+                .map(|entry| events::of_entry(id, entry))
+                .collect();
             v1::GetHistoryResponse { events }.encode_to_vec()
         }
         Call::SetMode(request) if request.dry_run => {

@@ -10,6 +10,7 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 use tokio::time::sleep;
 use weir_integration_tests::process::{Process, Signal};
+use weir_integration_tests::times::Times;
 use weir_integration_tests::wait::eventually;
 use weir_integration_tests::weir::Weir;
 use weir_integration_tests::workers::probe::{Step, now};
@@ -171,14 +172,14 @@ fn last_start(tasks: &Tasks) -> Duration {
     tasks.values().map(|task| task.at).max().unwrap_or_default()
 }
 
-fn show(what: &str, mut times: Vec<Duration>) {
-    times.sort();
-    let rank = |percent: usize| times[(times.len() * percent).div_ceil(100) - 1];
+fn show(what: &str, times: Vec<Duration>) {
+    let times = Times::from_iter(times);
+    let rank = |percent| times.percentile(percent);
     println!(
         "{what}: median {:.1?}, p99 {:.1?}, most {:.1?}, of {}",
         rank(50),
         rank(99),
         rank(100),
-        times.len()
+        times.count()
     );
 }
