@@ -1,7 +1,7 @@
 //! Reading and steering one cluster.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use reqwest::{Method, StatusCode};
@@ -14,6 +14,7 @@ use weir_core::graph::Parallelism;
 use weir_core::id::{FlinkJobId, VertexId};
 use weir_core::observation::{ClusterView, ListedJob, RunState};
 use weir_core::time::Time;
+use weir_core::vitals::Roster;
 
 use crate::details::Status;
 use crate::error::Error;
@@ -28,6 +29,17 @@ const METRIC_REFRESH: Duration = Duration::from_millis(200);
 #[derive(Clone, Debug)]
 pub struct Client {
     pub(crate) http: Arc<Http>,
+    setup: Arc<Mutex<Option<(Witness, Setup)>>>,
+}
+
+/// The id and start of a live run. While it is listed, the JobManager is the same one.
+type Witness = (FlinkJobId, Time);
+
+/// What is fixed for the life of a JobManager. A part that could not be read is absent.
+#[derive(Clone, Debug)]
+struct Setup {
+    refuses_jars: Option<bool>,
+    roster: Option<Roster>,
 }
 
 #[derive(Deserialize)]
@@ -92,27 +104,51 @@ impl Client {
     /// For a cluster that wants a token, or certificates other than the system's.
     pub fn with_access(address: &Url, access: &Access) -> Result<Self, Error> {
         let http = Arc::new(Http::new(address, access)?);
-        Ok(Self { http })
+        let setup = Arc::default();
+        Ok(Self { http, setup })
     }
 
     pub async fn cluster(&self) -> Result<ClusterView, Error> {
         let overview: Overview = self.http.get(&["overview"]).await?;
         let list: JobList = self.http.get(&["jobs", "overview"]).await?;
         let now = list.jobs.iter().filter_map(JobEntry::now).max();
+        let jobs = list.listed();
+        let taskmanagers = optional(roster::taskmanagers(&self.http, now).await);
+        let Setup {
+            refuses_jars,
+            roster,
+        } = self.setup(&jobs).await;
         Ok(ClusterView {
             flink_version: overview.flink_version,
             taskmanagers: overview.taskmanagers,
             slots_total: overview.slots_total,
             slots_free: overview.slots_available,
-            refuses_jars: self.refuses_jars().await,
-            jobs: list.listed(),
-            roster: optional(roster::read(&self.http, now).await),
+            refuses_jars: refuses_jars.unwrap_or(false),
+            jobs,
+            roster: (roster.zip(taskmanagers)).map(|(roster, taskmanagers)| Roster {
+                taskmanagers,
+                ..roster
+            }),
         })
     }
 
-    async fn refuses_jars(&self) -> bool {
-        let dashboard = self.http.get::<Value>(&["config"]).await;
-        dashboard.is_ok_and(|dashboard| dashboard["features"]["web-submit"] == false)
+    async fn setup(&self, jobs: &[ListedJob]) -> Setup {
+        let live = jobs.iter().filter(|job| job.state.is_live());
+        let mut runs = live.map(|job| (job.id.clone(), job.started));
+        let known = || self.setup.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((witness, setup)) = known().clone()
+            && runs.clone().any(|run| run == witness)
+        {
+            return setup;
+        }
+        let dashboard = optional(self.http.get::<Value>(&["config"]).await);
+        let setup = Setup {
+            refuses_jars: dashboard.map(|it| it["features"]["web-submit"] == false),
+            roster: optional(roster::without_taskmanagers(&self.http).await),
+        };
+        let is_whole = setup.refuses_jars.is_some() && setup.roster.is_some();
+        *known() = (runs.next().filter(|_| is_whole)).map(|witness| (witness, setup.clone()));
+        setup
     }
 
     /// Every job that the cluster lists, ended ones included.

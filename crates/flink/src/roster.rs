@@ -55,14 +55,11 @@ impl crate::Client {
 }
 
 /// `now` is by Flink's clock, which may be far from Weir's.
-pub(crate) async fn read(http: &Http, now: Option<Time>) -> Result<Roster, Error> {
+pub(crate) async fn taskmanagers(
+    http: &Http,
+    now: Option<Time>,
+) -> Result<Vec<TaskManager>, Error> {
     let list: List = http.get(&["taskmanagers"]).await?;
-    let settings = settings(http).await?;
-    let value = |key: &str| {
-        let setting = settings.iter().find(|setting| setting.key == key);
-        setting.map(|setting| setting.value.trim())
-    };
-    let duration = |key| parse_duration(value(key)?).ok();
     let taskmanager = |entry: Entry| TaskManager {
         id: entry.id,
         slots_used: entry.slots_number.saturating_sub(entry.free_slots),
@@ -70,6 +67,16 @@ pub(crate) async fn read(http: &Http, now: Option<Time>) -> Result<Roster, Error
             .filter(|_| entry.time_since_last_heartbeat > Time::default())
             .map(|now| now.since(entry.time_since_last_heartbeat)),
     };
+    Ok(list.taskmanagers.into_iter().map(taskmanager).collect())
+}
+
+pub(crate) async fn without_taskmanagers(http: &Http) -> Result<Roster, Error> {
+    let settings = settings(http).await?;
+    let value = |key: &str| {
+        let setting = settings.iter().find(|setting| setting.key == key);
+        setting.map(|setting| setting.value.trim())
+    };
+    let duration = |key| parse_duration(value(key)?).ok();
     // At each start the JobManager gives this folder a new random name.
     let folder = value("web.tmpdir").and_then(|path| path.rsplit_once("flink-web-"));
     let mode = HIGH_AVAILABILITY.into_iter().find_map(value);
@@ -78,6 +85,6 @@ pub(crate) async fn read(http: &Http, now: Option<Time>) -> Result<Roster, Error
         high_availability: mode.is_some_and(|mode| !mode.eq_ignore_ascii_case("none")),
         heartbeat_interval: duration("heartbeat.interval").unwrap_or(HEARTBEAT_INTERVAL),
         heartbeat_timeout: duration("heartbeat.timeout").unwrap_or(HEARTBEAT_TIMEOUT),
-        taskmanagers: list.taskmanagers.into_iter().map(taskmanager).collect(),
+        taskmanagers: Vec::new(),
     })
 }
