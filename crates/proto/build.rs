@@ -21,6 +21,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     )?;
     let mut config = tonic_prost_build::Config::new();
     config.btree_map(["."]).enable_type_names();
+    // A record is passed on as it came, without a copy.
+    config.bytes([".weir.v1.Record.state"]);
     tonic_prost_build::configure().compile_fds_with_config(descriptors, config)?;
     Ok(())
 }

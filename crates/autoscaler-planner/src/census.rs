@@ -1,20 +1,20 @@
 //! The fleet in a few gauges a cluster. The planner takes it, since it knows each job's lag too.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use weir_chassis::judge::Judge;
 use weir_chassis::metrics::{Gauge, Level};
-use weir_core::coordination::JobState;
+use weir_core::coordination::{JobState, Mode};
+use weir_core::id::ClusterId;
 use weir_core::planning::Plan;
-use weir_proto::v1;
 
 /// As often as anyone scrapes.
 pub(crate) const EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Count {
-    states: BTreeMap<v1::JobState, u32>,
+    states: HashMap<JobState, u32>,
     managed_slots: f64,
     advised_slots: f64,
     late: u32,
@@ -23,17 +23,19 @@ struct Count {
 }
 
 pub(crate) fn take(judge: &Judge<Plan>) -> Vec<Level> {
-    let mut clusters: BTreeMap<&str, Count> = BTreeMap::new();
+    let mut clusters: HashMap<ClusterId, Count> = HashMap::new();
     for (id, job) in judge.jobs.all() {
-        let count = clusters.entry(&job.cluster).or_default();
+        let count = clusters.entry(id.cluster()).or_default();
         // These two are always there, so that a graph of them shows 0 and not a gap.
-        for state in [v1::JobState::Running, v1::JobState::Failed] {
+        for state in [JobState::Running, JobState::Failed] {
             count.states.entry(state).or_default();
         }
-        *count.states.entry(job.state()).or_default() += 1;
-        match job.mode() {
-            v1::Mode::Managed => count.managed_slots += f64::from(job.slots),
-            _ => count.advised_slots += f64::from(job.slots),
+        if let Some(state) = job.state {
+            *count.states.entry(state).or_default() += 1;
+        }
+        match job.mode {
+            Mode::Managed => count.managed_slots += f64::from(job.slots),
+            Mode::Advised => count.advised_slots += f64::from(job.slots),
         }
         if let Some((_, assessment)) = judge
             .records
@@ -49,22 +51,15 @@ pub(crate) fn take(judge: &Judge<Plan>) -> Vec<Level> {
     }
     clusters
         .into_iter()
-        .flat_map(|(cluster, count)| count.levels(cluster))
+        .flat_map(|(cluster, count)| count.levels(cluster.as_str()))
         .collect()
 }
 
 impl Count {
     fn levels(self, cluster: &str) -> Vec<Level> {
         let cluster = ("cluster", cluster);
-        let states = self.states.into_iter().filter_map(|(state, jobs)| {
-            Some(Gauge::Jobs.at(
-                jobs,
-                &[
-                    cluster,
-                    ("state", &JobState::try_from(state).ok()?.to_string()),
-                ],
-            ))
-        });
+        let states = (self.states.into_iter())
+            .map(|(state, jobs)| Gauge::Jobs.at(jobs, &[cluster, ("state", &state.to_string())]));
         let totals = [
             Gauge::JobSlots.at(self.managed_slots, &[cluster, ("mode", "managed")]),
             Gauge::JobSlots.at(self.advised_slots, &[cluster, ("mode", "advised")]),

@@ -8,22 +8,23 @@ use std::time::Duration;
 
 use prost::Message;
 use tonic::Status;
+use weir_chassis::calls::Caller;
 use weir_chassis::judge::Judge;
 use weir_chassis::metrics::Board;
-use weir_chassis::store::SeriesStore;
+
 use weir_chassis::trace::Traced;
 use weir_chassis::{Chassis, Service, clock};
 use weir_core::config::{self, Keys};
 use weir_core::id::{ClusterId, JobId};
-use weir_core::incidents::{self, Concerns};
+use weir_core::incidents::Concerns;
 use weir_core::observation::{JobObservation, Observation};
-use weir_core::planning::{Plan, Reception, Step};
+use weir_core::planning::{Plan, Step};
 use weir_core::scaling::{JobView, Room, Settings};
 use weir_proto::v1::event::Kind;
 use weir_proto::v1::planner_request::Call;
 use weir_proto::{v1, wire};
 
-use crate::archive::Archive;
+use crate::archive::{Archive, Shelf};
 
 const SERVICE: Service = Service::AutoscalerPlanner;
 const SWEEP_EVERY: Duration = Duration::from_hours(1);
@@ -31,15 +32,13 @@ const SWEEP_EVERY: Duration = Duration::from_hours(1);
 pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
     let store = chassis.open_store(SERVICE)?;
     let folder = chassis.folder(SERVICE).join("series");
-    let series = SeriesStore::open(&folder).inspect_err(|error| {
-        tracing::warn!(?folder, %error, "cannot keep the jobs' series; delete the folder to start them afresh");
-    });
-    let series = series.ok();
+    let shelf = Shelf::default();
+    tokio::spawn(shelf.clone().open(folder, chassis.health.clone()));
     let plan = || async {
         let judge = Judge::open(&chassis.bus, &store, SERVICE).await?;
         let mut planner = Planner {
             judge,
-            archive: Archive::new(series.clone()),
+            archive: Archive::new(shelf.clone()),
             rooms: HashMap::new(),
             concerns: HashMap::new(),
             settings: HashMap::new(),
@@ -53,13 +52,14 @@ pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
                 biased;
                 call = calls.next() => {
                     let (request, caller) = call?;
-                    caller.answer(planner.answer(request.value)).await;
+                    planner.answer(request.value, caller);
                 }
-                _ = sweep.tick() => if let Err(error) = planner.archive.sweep(&mut planner.judge.jobs).await {
-                    tracing::warn!(%error, "cannot drop the series of forgotten jobs");
-                },
+                _ = sweep.tick() => planner.archive.sweep(&planner.judge.jobs),
                 _ = counting.tick() => gauges.show(census::take(&planner.judge)),
-                observation = planner.judge.next() => planner.observe(observation?).await?,
+                seen = planner.judge.next() => {
+                    seen?.into_iter().for_each(|observation| planner.observe(observation));
+                    planner.judge.commit().await?;
+                }
             }
         }
     };
@@ -78,11 +78,11 @@ struct Planner {
 }
 
 impl Planner {
-    async fn observe(&mut self, observation: Traced<Observation>) -> anyhow::Result<()> {
+    fn observe(&mut self, observation: Traced<Observation>) {
         match observation.value {
             Observation::Job(seen) => {
-                self.assess(&seen, observation.parent.as_deref()).await?;
-                return self.raise_concerns(&seen).await;
+                self.assess(&seen, observation.parent.as_deref());
+                self.raise_concerns(&seen);
             }
             Observation::Cluster(seen) => match seen.answer {
                 Ok(view) => {
@@ -90,15 +90,14 @@ impl Planner {
                         free_slots: view.slots_free,
                         slots_per_taskmanager: view.slots_per_taskmanager(),
                     };
-                    self.rooms.insert(seen.cluster, room)
+                    self.rooms.insert(seen.cluster, room);
                 }
-                Err(_) => self.rooms.remove(&seen.cluster),
+                Err(_) => drop(self.rooms.remove(&seen.cluster)),
             },
-        };
-        Ok(())
+        }
     }
 
-    async fn raise_concerns(&mut self, seen: &JobObservation) -> anyhow::Result<()> {
+    fn raise_concerns(&mut self, seen: &JobObservation) {
         let Judge { jobs, records, .. } = &self.judge;
         if self.concerns.len() > records.len() {
             self.concerns.retain(|id, _| records.contains_key(id));
@@ -115,46 +114,38 @@ impl Planner {
                 ))
             });
         let Some((id, concerns, otherwise)) = raised else {
-            return Ok(());
+            return;
         };
         let reason = concerns.first().unwrap_or(&otherwise);
         let concerns = concerns.iter().map(Into::into).collect();
         let kind = Kind::ConcernsRaised(v1::ConcernsRaised { concerns });
-        self.judge.decide(&id, reason, Some(kind), None).await
+        self.judge.decide(&id, reason, Some(kind), None);
     }
 
-    async fn assess(&mut self, seen: &JobObservation, parent: Option<&str>) -> anyhow::Result<()> {
+    fn assess(&mut self, seen: &JobObservation, parent: Option<&str>) {
         let Some((id, job)) = self.judge.jobs.job_of_run(&seen.cluster, &seen.run) else {
-            return Ok(());
+            return;
         };
-        if !self.settings.contains_key(&job.scaling_config) {
+        if !self.settings.contains_key(&job.scaling_keys) {
             if self.settings.len() > self.judge.records.len() {
                 self.settings.clear();
             }
-            let parsed = config::scaling_settings(&job.scaling_config).inspect_err(
+            let parsed = config::scaling_settings(&job.scaling_keys).inspect_err(
                 |error| tracing::warn!(job = id.as_str(), %error, "cannot read a job's settings"),
             );
-            self.settings
-                .insert(job.scaling_config.clone(), parsed.ok());
+            self.settings.insert(job.scaling_keys.clone(), parsed.ok());
         }
         let (Some(Some(settings)), Some(&room)) = (
-            self.settings.get(&job.scaling_config),
+            self.settings.get(&job.scaling_keys),
             self.rooms.get(&seen.cluster),
         ) else {
-            return Ok(());
+            return;
         };
-        let reception = match job.state() {
-            _ if job
-                .incident_kind()
-                .is_some_and(incidents::Kind::holds_planner) =>
-            {
-                Reception::Busy
-            }
-            v1::JobState::Running if job.cannot_rescale.is_none() => Reception::Act,
-            v1::JobState::Running => Reception::Advise,
-            _ => Reception::Busy,
+        let room = if job.circumstances.elastic {
+            Room::Elastic
+        } else {
+            room
         };
-        let room = if job.elastic { Room::Elastic } else { room };
         let view = JobView {
             graph: &seen.graph,
             parallelism: &seen.parallelism,
@@ -164,13 +155,13 @@ impl Planner {
         };
         let id = id.clone();
         let plan = self.judge.records.entry(id.clone()).or_default();
-        let step = plan.step(&view, reception, seen.at);
+        let step = plan.step(&id, &view, job.reception, seen.at);
         if let Some((at, assessment)) = plan.latest() {
             self.archive.record(&id, &view, assessment, at);
         }
         let verdict = match step {
-            Step::Rest => return Ok(()),
-            Step::Learn => return self.judge.commit(&id).await,
+            Step::Rest => return,
+            Step::Learn => return self.judge.remember(&id),
             Step::Hold => None,
             Step::Propose(to) => Some(Kind::RescaleProposed(v1::RescaleProposed {
                 run: seen.run.to_string(),
@@ -182,34 +173,45 @@ impl Planner {
             .latest()
             .map(|(_, assessment)| assessment.reason.clone())
             .unwrap_or_default();
-        self.judge.decide(&id, &reason, verdict, parent).await
+        self.judge.decide(&id, &reason, verdict, parent);
     }
 
-    fn answer(&self, request: v1::PlannerRequest) -> Result<Vec<u8>, Status> {
+    /// A series may have to be waited for, so the answer goes out from a task of its own.
+    fn answer(&self, request: v1::PlannerRequest, caller: Caller) {
         match request.call {
-            Some(Call::Assessments(request)) => Ok(self.assessments(&request).encode_to_vec()),
-            Some(Call::GetSeries(request)) => Ok(self.series(request)?.encode_to_vec()),
-            None => Err(Status::unimplemented(
+            Some(Call::Assessments(request)) => {
+                tokio::spawn(caller.answer(Ok(self.assessments(&request).encode_to_vec())))
+            }
+            Some(Call::GetSeries(request)) => {
+                let series = self.series(request);
+                tokio::spawn(async { caller.answer(series.await).await })
+            }
+            None => tokio::spawn(caller.answer(Err(Status::unimplemented(
                 "the autoscaler-planner does not know this call; is it older than the gateway?",
-            )),
-        }
+            )))),
+        };
     }
 
-    fn series(&self, request: v1::GetSeriesRequest) -> Result<v1::GetSeriesResponse, Status> {
-        let span = (request.span.map_or(Ok(Duration::MAX), wire::duration))
-            .map_err(|error| Status::invalid_argument(error.to_string()))?;
+    fn series(
+        &self,
+        request: v1::GetSeriesRequest,
+    ) -> impl Future<Output = Result<Vec<u8>, Status>> + use<> {
         let id = JobId::from(request.job);
-        let series = (self.archive.read(&id, span, clock::now()))
-            .map_err(|error| Status::internal(format!("cannot read the job's series: {error}")))?;
-        Ok(v1::GetSeriesResponse {
-            job: None,
-            series: Some(series.into()),
-            profile: self
-                .judge
-                .records
-                .get(&id)
-                .map(|plan| plan.profile().into()),
-        })
+        let profile = (self.judge.records.get(&id)).map(|plan| plan.profile().into());
+        let span = request.span.map_or(Ok(Duration::MAX), wire::duration);
+        let reading = span.map(|span| self.archive.read(id, span, clock::now()));
+        async {
+            let reading = reading.map_err(|error| Status::invalid_argument(error.to_string()))?;
+            let series = (reading.await).map_err(|error| {
+                Status::internal(format!("cannot read the job's series: {error}"))
+            })?;
+            let response = v1::GetSeriesResponse {
+                job: None,
+                series: Some(series.into()),
+                profile,
+            };
+            Ok(response.encode_to_vec())
+        }
     }
 
     fn assessments(&self, request: &v1::AssessmentsRequest) -> v1::AssessmentsResponse {

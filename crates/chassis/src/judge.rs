@@ -10,9 +10,10 @@ use weir_core::id::JobId;
 use weir_core::observation::Observation;
 use weir_core::reason::Reason;
 use weir_proto::v1::event::Kind;
+use weir_proto::v1::record::Outgoing;
 
 use crate::bus::Bus;
-use crate::ledger::{Commit, Ledger};
+use crate::ledger::{Acting, Commit, Ledger};
 use crate::mirror::Mirror;
 use crate::observations::Observations;
 use crate::store::Store;
@@ -30,11 +31,13 @@ pub struct Judge<State> {
     observations: Observations,
     sweep: Interval,
     forgotten: Vec<JobId>,
+    /// The records for the next commit, each with the verdicts that then go out.
+    changed: BTreeMap<JobId, Vec<(Reason, Outgoing)>>,
 }
 
 impl<State: Serialize + DeserializeOwned> Judge<State> {
     pub async fn open(bus: &Bus, store: &Store, service: Service) -> anyhow::Result<Self> {
-        let (ledger, records) = Ledger::adopt(bus, store, service).await?;
+        let (ledger, records) = Ledger::adopt(bus, store, service, Acting::OnCommits).await?;
         let (jobs, observations) = (Mirror::open(bus).await?, bus.observations().await?);
         let sweep = clock::every(SWEEP_EVERY);
         Ok(Self {
@@ -46,57 +49,63 @@ impl<State: Serialize + DeserializeOwned> Judge<State> {
             observations,
             sweep,
             forgotten: Vec::new(),
+            changed: BTreeMap::new(),
         })
     }
 
-    /// Waits for the next observation, and follows the jobs meanwhile. Safe to cancel.
-    pub async fn next(&mut self) -> anyhow::Result<Traced<Observation>> {
+    /// Waits for the next observations, and follows the jobs meanwhile. Safe to cancel.
+    pub async fn next(&mut self) -> anyhow::Result<Vec<Traced<Observation>>> {
         loop {
             tokio::select! {
                 biased;
                 followed = self.jobs.follow() => followed?,
                 _ = self.sweep.tick() => self.forgotten = self.jobs.forgotten(self.records.keys()),
-                observation = self.observations.next() => return observation,
+                observations = self.observations.next() => return observations,
             }
         }
     }
 
-    /// Commits a job's record, and then sends the verdict that `reason` is for, if there is one.
-    pub async fn decide(
+    /// Has the job's record committed, and after it the verdict that `reason` is for, if there is one.
+    pub fn decide(
         &mut self,
         job: &JobId,
         reason: &Reason,
         verdict: Option<Kind>,
         parent: Option<&str>,
-    ) -> anyhow::Result<()> {
+    ) {
         // The span of a poll is exported only if a verdict follows from it.
-        let is_verdict = verdict.is_some();
-        let traceparent = trace::decision(self.service, job, reason, parent.filter(|_| is_verdict));
-        let event = verdict
-            .map(|kind| events::event(job, 0, clock::now(), reason, kind, traceparent.as_deref()));
-        let outbox = event.map(|event| self.bus.outgoing(&event, traceparent.clone()));
-        self.commit_with(job, outbox.into_iter().collect()).await?;
-        if is_verdict {
-            trace::made(self.service, job, reason, traceparent.as_deref());
+        let parent = parent.filter(|_| verdict.is_some());
+        let traceparent = trace::decision(self.service, job, reason, parent);
+        let verdict = verdict.map(|kind| {
+            let event = events::event(job, 0, clock::now(), reason, kind, traceparent.as_deref());
+            (reason.clone(), self.bus.outgoing(&event, traceparent))
+        });
+        self.changed.entry(job.clone()).or_default().extend(verdict);
+    }
+
+    /// Has the job's record committed.
+    pub fn remember(&mut self, job: &JobId) {
+        self.changed.entry(job.clone()).or_default();
+    }
+
+    /// Commits all that was decided since the last call at once, and then sends the verdicts.
+    pub async fn commit(&mut self) -> anyhow::Result<()> {
+        let (mut commits, mut made) = (Vec::new(), Vec::new());
+        for (job, verdicts) in std::mem::take(&mut self.changed) {
+            let Some(state) = self.records.get(&job) else {
+                continue;
+            };
+            let mut outbox = Vec::new();
+            for (reason, outgoing) in verdicts {
+                made.push((job.clone(), reason, outgoing.traceparent.clone()));
+                outbox.push(outgoing);
+            }
+            commits.push(Commit::new(&job, state, outbox)?);
         }
-        Ok(())
-    }
-
-    pub async fn commit(&mut self, job: &JobId) -> anyhow::Result<()> {
-        self.commit_with(job, Vec::new()).await
-    }
-
-    async fn commit_with(
-        &mut self,
-        job: &JobId,
-        outbox: Vec<weir_proto::v1::record::Outgoing>,
-    ) -> anyhow::Result<()> {
-        let commit = self
-            .records
-            .get(job)
-            .map(|state| Commit::new(job, state, outbox))
-            .transpose()?;
-        self.ledger.commit(commit.into_iter().collect()).await?;
+        self.ledger.commit(commits).await?;
+        for (job, reason, traceparent) in made {
+            trace::made(self.service, &job, &reason, traceparent.as_deref());
+        }
         // Done here, and not in `next`, which must be safe to cancel.
         for gone in std::mem::take(&mut self.forgotten) {
             if self.jobs.job(&gone).is_none() {

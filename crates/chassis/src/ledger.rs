@@ -1,17 +1,18 @@
 //! Commit, then act.
 //!
 //! A job's record is synced to sled and then written to a last-value subject with the sequence
-//! that this instance last saw there. That write is both the replica and the fence: a new owner
-//! rewrites every record before it acts, after which the old owner's writes are refused.
+//! that this instance last saw there. That write is both the replica and the fence. An owner also
+//! claims the whole book before it reads it, and a commit counts only if the claim still stands after.
 //!
-//! A job that has no record yet cannot be fenced that way. So an owner also claims the whole book
-//! before it reads it, and the first commit of a job counts only if the claim still stands after.
+//! A deposed owner can therefore act on nothing, but may still get one record in. Where a new owner
+//! acts on records as they stand, it rewrites them first, so that such a write is refused too.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use anyhow::Context as _;
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::message::PublishMessage;
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 use serde::Serialize;
@@ -21,17 +22,36 @@ use weir_proto::v1::Record;
 use weir_proto::v1::record::{Outgoing, Position};
 
 use crate::bus::{Bus, Stream};
-use crate::record::{Book, CLAIM, FORMAT, KEEP_FORGOTTEN, Stage, millis};
+use crate::record::{Book, CLAIM, FORMAT, KEEP_FORGOTTEN, Stage, is_same, millis};
 use crate::store::Store;
 use crate::{Service, clock, fault, trace};
 
 const LOOKUPS_AT_ONCE: usize = 64;
+/// So that a takeover does not hold several copies of all records.
+const ADOPTED_AT_ONCE: usize = 256;
+
+/// What sets off a service's effects.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Acting {
+    /// Its records as they stand.
+    OnRecords,
+    /// Only a commit, which is refused if another owner has written the record since it was read.
+    OnCommits,
+}
+
+/// Which copies of a record are up to date.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Held {
+    InNats,
+    OnDisk,
+    Both,
+}
 
 /// A job's new state, with the events that follow from it.
 pub struct Commit {
     job: JobId,
     /// Empty once the job is forgotten.
-    state: Vec<u8>,
+    state: Bytes,
     outbox: Vec<Outgoing>,
 }
 
@@ -39,7 +59,7 @@ impl Commit {
     pub fn new(job: &JobId, state: &impl Serialize, outbox: Vec<Outgoing>) -> anyhow::Result<Self> {
         Ok(Self {
             job: job.clone(),
-            state: rmp_serde::to_vec_named(state)?,
+            state: rmp_serde::to_vec_named(state)?.into(),
             outbox,
         })
     }
@@ -66,25 +86,38 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Takes over the newest record of each job, from NATS or from disk, writes it back to both
-    /// under a new epoch, and sends what its last owner may not have sent.
+    /// Takes over the newest record of each job, from NATS or from disk, brings both up to date, and
+    /// sends what its last owner may not have sent.
     pub async fn adopt<State: DeserializeOwned>(
         bus: &Bus,
         store: &Store,
         service: Service,
+        acting: Acting,
     ) -> anyhow::Result<(Self, BTreeMap<JobId, State>)> {
-        let on_disk = store.load()?;
+        let on_disk = store.outlines()?;
         let mut ledger = Self::claim(bus, store, &on_disk).await?;
-        let (book, _) = Book::read(bus, store.book()).await?;
-        let mut records = newest(&book, on_disk, store)?;
-
-        let mut states = BTreeMap::new();
-        for record in &mut records {
-            let job = JobId::from(record.job.as_str());
+        let (mut book, _) = Book::read(bus, store.book()).await?;
+        let mut records = newest(&mut book, on_disk, store)?;
+        for (record, _) in &records {
             ledger.claim.epoch = ledger.claim.epoch.max(record.epoch.saturating_add(1));
-            if !record.state.is_empty() {
+            let head = Head {
+                version: record.version,
+                born: record.born,
+                sequence: book.sequence(&record.job),
+                position: record.position,
+            };
+            ledger.heads.insert(record.job.as_str().into(), head);
+        }
+        store.save(std::slice::from_ref(&ledger.claim))?;
+
+        records.sort_by_key(|(record, _)| record.written);
+        let (mut records, mut states) = (records.into_iter().peekable(), BTreeMap::new());
+        while records.peek().is_some() {
+            let batch: Vec<_> = records.by_ref().take(ADOPTED_AT_ONCE).collect();
+            for (record, _) in batch.iter().filter(|(it, _)| !it.state.is_empty()) {
+                let job = JobId::from(record.job.as_str());
                 match rmp_serde::from_slice(&record.state) {
-                    Ok(state) => drop(states.insert(job.clone(), state)),
+                    Ok(state) => drop(states.insert(job, state)),
                     // The error could quote a secret. The record stays, for a Weir that can read it.
                     Err(_) => {
                         let subject = bus.subjects.record(store.book(), Some(&job));
@@ -94,32 +127,47 @@ impl Ledger {
                     }
                 }
             }
-            let head = Head {
-                version: record.version,
-                born: record.born,
-                sequence: book.sequence(&record.job),
-                position: record.position,
-            };
-            ledger.heads.insert(job, head);
+            ledger.take_over(batch, acting).await?;
         }
-        let mut records: Vec<_> = stream::iter(records)
-            .map(|record| ledger.without_sent(record))
-            .buffer_unordered(LOOKUPS_AT_ONCE)
-            .try_collect()
-            .await?;
-        records.sort_by_key(|record| record.written);
-        // The versions stay, so that a disk which knows more still wins later.
-        for record in &mut records {
-            (record.format, record.epoch) = (FORMAT, ledger.epoch());
-        }
-        let writes = ledger.writes_of(&records)?;
-        store.save(&records)?;
-        store.reached(Stage::Accepted, &records)?;
-        ledger.replicate(&records, writes).await?;
         store.sync().await?;
-        ledger.send(&records).await?;
         ledger.drop_long_forgotten().await?;
         Ok((ledger, states))
+    }
+
+    async fn take_over(
+        &mut self,
+        batch: Vec<(Record, Held)>,
+        acting: Acting,
+    ) -> anyhow::Result<()> {
+        let (records, held): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+        let records: Vec<_> = stream::iter(records)
+            .map(|record| self.without_sent(record))
+            .buffered(LOOKUPS_AT_ONCE)
+            .try_collect()
+            .await?;
+        let (mut for_disk, mut for_nats, mut unsent) = (Vec::new(), Vec::new(), Vec::new());
+        for (mut record, held) in records.into_iter().zip(held) {
+            let is_unsent = !record.outbox.is_empty();
+            let is_rewritten = acting == Acting::OnRecords || held == Held::OnDisk || is_unsent;
+            if is_rewritten {
+                // The version stays, so that a disk which knows more still wins later.
+                (record.format, record.epoch) = (FORMAT, self.epoch());
+                for_nats.push(record.clone());
+            } else {
+                self.note_if_forgotten(&record);
+            }
+            unsent.extend(is_unsent.then(|| record.clone()));
+            for_disk.extend((held != Held::Both || is_unsent).then_some(record));
+        }
+        let writes = self.writes_of(&for_nats)?;
+        self.store.save(&for_disk)?;
+        self.store.reached(Stage::Accepted, &for_disk)?;
+        self.replicate(&for_nats, writes).await?;
+        if !unsent.is_empty() {
+            self.store.sync().await?;
+            self.send(&unsent).await?;
+        }
+        Ok(())
     }
 
     async fn claim(bus: &Bus, store: &Store, on_disk: &[(Record, Stage)]) -> anyhow::Result<Self> {
@@ -225,7 +273,7 @@ impl Ledger {
     /// Drops a job's state for good. That is a commit too, or an old disk would bring the job back.
     pub async fn forget(&mut self, job: &JobId) -> anyhow::Result<()> {
         if self.heads.contains_key(job) {
-            let (job, state, outbox) = (job.clone(), Vec::new(), Vec::new());
+            let (job, state, outbox) = (job.clone(), Bytes::new(), Vec::new());
             self.commit(vec![Commit { job, state, outbox }]).await?;
         }
         self.drop_long_forgotten().await
@@ -233,8 +281,7 @@ impl Ledger {
 
     fn writes_of(&self, records: &[Record]) -> anyhow::Result<Vec<(String, PublishMessage)>> {
         let sequence = |job: &str| self.heads.get(job).map_or(0, |head| head.sequence);
-        let any_first = records.iter().any(|record| sequence(&record.job) == 0);
-        let all = records.iter().chain(any_first.then_some(&self.claim));
+        let all = records.iter().chain([&self.claim]);
         all.map(|it| self.bus.write_of(self.store.book(), it, sequence(&it.job)))
             .collect()
     }
@@ -248,13 +295,17 @@ impl Ledger {
         let sequences = sequences.context("NATS did not accept a commit")?;
         for (record, sequence) in records.iter().chain([&self.claim]).zip(sequences) {
             let job = JobId::from(record.job.as_str());
-            if record.state.is_empty() && record.job != CLAIM {
-                let forgotten = (record.written, job.clone(), record.version);
-                self.forgotten.push_back(forgotten);
-            }
             self.heads.entry(job).or_default().sequence = sequence;
         }
+        records.iter().for_each(|it| self.note_if_forgotten(it));
         Ok(())
+    }
+
+    fn note_if_forgotten(&mut self, record: &Record) {
+        if record.state.is_empty() {
+            let job = record.job.as_str().into();
+            (self.forgotten).push_back((record.written, job, record.version));
+        }
     }
 
     async fn send(&self, records: &[Record]) -> anyhow::Result<()> {
@@ -282,26 +333,34 @@ impl Ledger {
     }
 }
 
-/// The better of NATS's and the disk's record of each job.
+/// The better of NATS's and the disk's record of each job. It takes the records out of `book`.
 fn newest(
-    book: &Book,
+    book: &mut Book,
     on_disk: Vec<(Record, Stage)>,
     store: &Store,
-) -> anyhow::Result<Vec<Record>> {
-    let mut newest = book.records.clone();
-    for (mut local, stage) in on_disk {
-        let same = |it: &Record| (it.version, it.epoch) == (local.version, local.epoch);
-        let remote = book.records.get(&local.job);
-        if book.lacks(&local, stage) || remote.is_some_and(same) {
-            if stage == Stage::Sent {
-                local.outbox.clear();
+) -> anyhow::Result<Vec<(Record, Held)>> {
+    let mut newest = Vec::new();
+    for (local, stage) in on_disk.into_iter().filter(|(it, _)| it.job != CLAIM) {
+        let is_lost = book.lacks(&local, stage);
+        let (mut record, held) = match book.records.remove(&local.job) {
+            _ if is_lost => (store.fill_in(local)?, Held::OnDisk),
+            Some(remote) if is_same(&remote, &local) && stage != Stage::Tentative => {
+                (remote, Held::Both)
             }
-            newest.insert(local.job.clone(), local);
-        } else if remote.is_none() {
-            store.remove(&local.job)?;
+            Some(remote) => (remote, Held::InNats),
+            None => {
+                store.remove(&local.job)?;
+                continue;
+            }
+        };
+        if stage == Stage::Sent && held != Held::InNats {
+            record.outbox.clear();
         }
+        newest.push((record, held));
     }
-    Ok(newest.into_values().collect())
+    let rest = std::mem::take(&mut book.records).into_values();
+    newest.extend(rest.map(|record| (record, Held::InNats)));
+    Ok(newest)
 }
 
 fn publication(outgoing: &Outgoing) -> (String, PublishMessage) {

@@ -4,6 +4,7 @@
 //! through a [`ledger::Ledger`] before it acts. Any error ends the loop, which then starts again
 //! from what was committed, so a lost connection and a crash take the same path.
 
+pub mod announced;
 pub mod backup;
 pub mod bus;
 pub mod calls;

@@ -6,9 +6,10 @@ use async_nats::jetstream::consumer::DeliverPolicy;
 use async_nats::jetstream::message::PublishMessage;
 use prost::Message;
 use weir_core::id::{ClusterId, FlinkJobId, JobId};
-use weir_core::secrets::Secrets;
+
 use weir_proto::v1;
 
+use crate::announced::{self, Announced};
 use crate::bus::{Bus, Reader, Stored, Stream, decode, expecting};
 
 /// The coordinator's side. Its writes are fenced like its records, so that one which a deposed
@@ -29,7 +30,8 @@ impl Announcer {
 
     pub async fn announce(&mut self, updates: Vec<v1::JobUpdate>) -> anyhow::Result<()> {
         let (mut subjects, mut writes) = (Vec::new(), Vec::new());
-        for update in updates {
+        for mut update in updates {
+            update.job.iter_mut().for_each(announced::shorten);
             let subject = self.bus.subjects.job(Some(&update.id.as_str().into()));
             let last = self.sequences.remove(&subject);
             let write = last.map_or_else(PublishMessage::build, expecting);
@@ -58,8 +60,7 @@ impl Announcer {
 
 pub struct Mirror {
     reader: Reader,
-    jobs: HashMap<JobId, v1::Job>,
-    secrets: HashMap<JobId, Secrets>,
+    jobs: HashMap<JobId, Announced>,
     by_cluster: HashMap<ClusterId, BTreeSet<JobId>>,
     by_run: HashMap<(ClusterId, FlinkJobId), JobId>,
 }
@@ -71,7 +72,7 @@ impl Mirror {
         let mut mirror = Self {
             reader,
             jobs: HashMap::new(),
-            secrets: HashMap::new(),
+
             by_cluster: HashMap::new(),
             by_run: HashMap::new(),
         };
@@ -88,27 +89,25 @@ impl Mirror {
         Ok(())
     }
 
-    pub fn job(&self, id: &JobId) -> Option<&v1::Job> {
+    pub fn job(&self, id: &JobId) -> Option<&Announced> {
         self.jobs.get(id)
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (&JobId, &v1::Job)> {
+    pub fn all(&self) -> impl Iterator<Item = (&JobId, &Announced)> {
         self.jobs.iter()
     }
 
     /// The job whose current run this is.
-    pub fn job_of_run(&self, cluster: &ClusterId, run: &FlinkJobId) -> Option<(&JobId, &v1::Job)> {
+    pub fn job_of_run(
+        &self,
+        cluster: &ClusterId,
+        run: &FlinkJobId,
+    ) -> Option<(&JobId, &Announced)> {
         self.jobs
             .get_key_value(self.by_run.get(&(cluster.clone(), run.clone()))?)
     }
 
-    pub fn secrets_of_run(&self, cluster: &ClusterId, run: &FlinkJobId) -> Secrets {
-        let job = self.job_of_run(cluster, run);
-        let secrets = job.and_then(|(id, _)| self.secrets.get(id));
-        secrets.cloned().unwrap_or_default()
-    }
-
-    pub fn jobs_on(&self, cluster: &ClusterId) -> impl Iterator<Item = (&JobId, &v1::Job)> {
+    pub fn jobs_on(&self, cluster: &ClusterId) -> impl Iterator<Item = (&JobId, &Announced)> {
         self.by_cluster
             .get(cluster)
             .into_iter()
@@ -130,11 +129,11 @@ impl Mirror {
             return;
         };
         let id = JobId::from(update.id);
-        let run_of = |job: &v1::Job| (id.cluster(), FlinkJobId::from(job.flink_job_id.as_str()));
+        let run_of = |job: &Announced| (id.cluster(), job.run.clone());
         let neighbours = self.by_cluster.entry(id.cluster()).or_default();
         if let Some(old) = self.jobs.remove(&id) {
             neighbours.remove(&id);
-            self.secrets.remove(&id);
+
             // The run may have passed to another job of the same name by now.
             if self.by_run.get(&run_of(&old)) == Some(&id) {
                 self.by_run.remove(&run_of(&old));
@@ -142,7 +141,7 @@ impl Mirror {
         }
         if let Some(job) = update.job {
             neighbours.insert(id.clone());
-            self.secrets.insert(id.clone(), update.secrets.into());
+            let job = Announced::new(job, update.secrets.into());
             self.by_run.insert(run_of(&job), id.clone());
             self.jobs.insert(id, job);
         }

@@ -2,6 +2,7 @@
 
 use anyhow::Context as _;
 use futures::StreamExt;
+use futures::stream::ReadyChunks;
 use prost::Message;
 use weir_core::observation::Observation;
 use weir_proto::v1;
@@ -9,7 +10,10 @@ use weir_proto::v1;
 use crate::bus::{Bus, decode};
 use crate::trace::{self, Traced};
 
-pub struct Observations(async_nats::Subscriber);
+/// More would keep calls and verdicts waiting.
+const MOST_AT_ONCE: usize = 64;
+
+pub struct Observations(ReadyChunks<async_nats::Subscriber>);
 
 impl Bus {
     /// Publishes within the current trace.
@@ -27,26 +31,26 @@ impl Bus {
     }
 
     pub async fn observations(&self) -> anyhow::Result<Observations> {
-        Ok(Observations(
-            self.client.subscribe(self.subjects.observed(None)).await?,
-        ))
+        let subscriber = self.client.subscribe(self.subjects.observed(None)).await?;
+        Ok(Observations(subscriber.ready_chunks(MOST_AT_ONCE)))
     }
 }
 
 impl Observations {
-    /// Waits for the next observation. Safe to cancel.
-    pub async fn next(&mut self) -> anyhow::Result<Traced<Observation>> {
-        loop {
-            let message = self
-                .0
-                .next()
-                .await
-                .context("NATS closed the subscription")?;
-            match decode::<v1::Observation>(&message).map(Observation::try_from) {
-                Some(Ok(observation)) => return Ok(Traced::from_message(observation, &message)),
-                Some(Err(error)) => tracing::warn!(%error, "skipped an invalid observation"),
-                None => {}
-            }
-        }
+    /// Waits for the next observation, and returns it with those that have arrived behind it. One
+    /// commit can then serve them all, so a slow disk is synced less often. Safe to cancel.
+    pub async fn next(&mut self) -> anyhow::Result<Vec<Traced<Observation>>> {
+        let messages = self
+            .0
+            .next()
+            .await
+            .context("NATS closed the subscription")?;
+        let read = |message: async_nats::Message| {
+            let observation = Observation::try_from(decode::<v1::Observation>(&message)?);
+            let observation = observation
+                .inspect_err(|error| tracing::warn!(%error, "skipped an invalid observation"));
+            Some(Traced::from_message(observation.ok()?, &message))
+        };
+        Ok(messages.into_iter().filter_map(read).collect())
     }
 }

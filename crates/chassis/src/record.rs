@@ -15,7 +15,7 @@ use crate::bus::{Bus, Reader, Stored, Stream, expecting};
 use crate::{clock, subject};
 
 /// The version of all that Weir stores. It rises when an older Weir would misread something.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 /// The record by which an owner claims a whole book. No cluster has an empty name.
 pub(crate) const CLAIM: &str = "/owner";
 /// How long NATS says that a job is forgotten, for disks that have not heard.
@@ -105,6 +105,12 @@ impl Book {
         let writes = records.iter().map(write).collect::<Result<_, _>>()?;
         self.bus.store_all(writes).await.map(drop)
     }
+}
+
+/// Whether two records are copies of one commit. A takeover changes only the epoch.
+pub(crate) fn is_same(one: &Record, other: &Record) -> bool {
+    let commit = |it: &Record| (it.born, it.version, it.written);
+    commit(one) == commit(other)
 }
 
 fn is_newer(local: &Record, stage: Stage, remote: Option<&Record>) -> bool {

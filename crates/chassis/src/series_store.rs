@@ -55,6 +55,10 @@ impl SeriesStore {
         Ok(())
     }
 
+    pub fn flush(&self) -> anyhow::Result<()> {
+        Ok(self.0.flush().map(drop)?)
+    }
+
     pub fn jobs(&self) -> anyhow::Result<Vec<JobId>> {
         let (mut jobs, mut after) = (Vec::new(), Vec::new());
         while let Some((key, _)) = self.0.get_gt(&after)? {

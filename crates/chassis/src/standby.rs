@@ -9,7 +9,7 @@ use weir_proto::v1::Record;
 
 use crate::Service;
 use crate::bus::Bus;
-use crate::record::{Book, Stage};
+use crate::record::{Book, Stage, is_same};
 use crate::store::Store;
 
 /// Following alone would miss a record that was dropped, and a stream that was created anew.
@@ -22,15 +22,15 @@ pub(crate) async fn mirror(
     service: Service,
 ) -> anyhow::Result<Infallible> {
     loop {
-        let on_disk = store.load()?;
+        let on_disk = store.outlines()?;
         let (book, mut reader) = Book::read(bus, store.book()).await?;
         let (mut lost, mut news) = (Vec::new(), book.records.clone());
         for (local, stage) in on_disk {
-            let same = |it: &Record| (it.version, it.epoch) == (local.version, local.epoch);
+            let same = |it: &Record| is_same(it, &local) && it.epoch == local.epoch;
             let remote = book.records.get(&local.job);
             if book.lacks(&local, stage) {
                 news.remove(&local.job);
-                lost.push(local);
+                lost.push(store.fill_in(local)?);
             } else if remote.is_none() {
                 store.remove(&local.job)?;
             } else if stage != Stage::Tentative && remote.is_some_and(same) {

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
+use bytes::Bytes;
 use prost::Message;
 use weir_core::time::Time;
 use weir_proto::v1::Record;
@@ -80,8 +81,17 @@ impl Store {
         written.with_context(|| self.failure())
     }
 
-    pub(crate) fn load(&self) -> anyhow::Result<Vec<(Record, Stage)>> {
-        self.with(Opened::load)
+    /// Every record, without its state. That is seldom needed, since NATS has it too.
+    pub(crate) fn outlines(&self) -> anyhow::Result<Vec<(Record, Stage)>> {
+        self.with(Opened::outlines)
+    }
+
+    pub(crate) fn fill_in(&self, outline: Record) -> anyhow::Result<Record> {
+        self.with(|opened| {
+            let bytes = opened.records.get(&outline.job)?.unwrap_or_default();
+            let state = decode(bytes)?.state;
+            Ok(Record { state, ..outline })
+        })
     }
 
     /// Writes records, all or none. They reach the disk with the next sync, as do the next two.
@@ -145,7 +155,7 @@ impl Opened {
         let format = fs::read_to_string(folder.join(FORMAT_MARK)).ok();
         let format = format.and_then(|text| text.trim().parse().ok());
         record::check_format(format.unwrap_or(FORMAT), &shown)?;
-        let damage = match catch_unwind(|| Self::open(folder, format.is_some())) {
+        let damage = match catch_unwind(|| Self::open(folder, format)) {
             Ok(Ok(opened)) => return Ok(opened),
             Ok(Err(error)) if error.to_string().contains("could not acquire lock") => {
                 bail!("another Weir is using {shown}; stop it, or give this one its own --data-dir")
@@ -162,13 +172,13 @@ impl Opened {
         let aside = folder.with_extension(format!("damaged-{millis}"));
         fs::rename(folder, &aside).with_context(|| format!("cannot move {shown} aside"))?;
         tracing::error!(kept_in = %aside.display(), damage, "the store is damaged, and is rebuilt from NATS");
-        Self::open(folder, false).with_context(|| format!("cannot create a store in {shown}"))
+        Self::open(folder, None).with_context(|| format!("cannot create a store in {shown}"))
     }
 
-    fn open(folder: &Path, was_marked: bool) -> sled::Result<Self> {
+    fn open(folder: &Path, format: Option<u32>) -> sled::Result<Self> {
         let config = sled::Config::new().path(folder);
         let db = config.cache_capacity(CACHE_BYTES).open()?;
-        if was_marked && !db.contains_key(FORMAT_MARK)? {
+        if format.is_some() && !db.contains_key(FORMAT_MARK)? {
             return Err(damaged("its contents are gone"));
         }
         let opened = Self {
@@ -177,8 +187,8 @@ impl Opened {
             file: Arc::new(File::open(folder.join("db"))?),
             db,
         };
-        opened.load()?;
-        if !was_marked {
+        opened.outlines()?;
+        if format != Some(FORMAT) {
             opened.db.insert(FORMAT_MARK, &FORMAT.to_be_bytes())?;
             opened.sync()?;
             fs::write(folder.join(FORMAT_MARK), format!("{FORMAT}\n"))?;
@@ -187,11 +197,12 @@ impl Opened {
         Ok(opened)
     }
 
-    fn load(&self) -> sled::Result<Vec<(Record, Stage)>> {
+    fn outlines(&self) -> sled::Result<Vec<(Record, Stage)>> {
         let mut loaded = Vec::new();
         for entry in &self.records {
             let (job, bytes) = entry?;
-            let record = Record::decode(&*bytes).map_err(damaged)?;
+            let mut record = decode(bytes)?;
+            record.state = Bytes::new();
             let marked = self.stages.get(&job)?;
             let reached = |stage: &Stage| marked.as_deref() == Some(&mark(&record, *stage));
             let stage = [Stage::Accepted, Stage::Sent].into_iter().find(reached);
@@ -205,6 +216,10 @@ impl Opened {
         // On Linux sled's flush leaves the data in the drive's cache.
         Ok(self.file.sync_data()?)
     }
+}
+
+fn decode(stored: sled::IVec) -> sled::Result<Record> {
+    Record::decode(Bytes::from_owner(stored)).map_err(damaged)
 }
 
 fn damaged(how: impl ToString) -> sled::Error {

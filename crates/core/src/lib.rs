@@ -19,6 +19,7 @@ pub mod planning;
 pub mod reason;
 pub mod regions;
 pub mod restart;
+mod rota;
 pub mod scaling;
 pub mod secrets;
 pub mod series;

@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::graph::Parallelism;
+use crate::id::JobId;
+use crate::rota;
 use crate::scaling::{Assessment, JobView, Profile, Scaler};
 use crate::time::Time;
 
@@ -60,14 +62,20 @@ impl Plan {
         self.scaler.profile()
     }
 
-    pub fn step(&mut self, job: &JobView<'_>, reception: Reception, now: Time) -> Step {
+    pub fn step(&mut self, id: &JobId, job: &JobView<'_>, reception: Reception, now: Time) -> Step {
         let assessment = self.scaler.assess(job, now);
-        let step = self.weigh(&assessment, reception, now);
+        let step = self.weigh(id, &assessment, reception, now);
         self.latest = Some((now, assessment));
         step
     }
 
-    fn weigh(&mut self, assessment: &Assessment, reception: Reception, now: Time) -> Step {
+    fn weigh(
+        &mut self,
+        id: &JobId,
+        assessment: &Assessment,
+        reception: Reception,
+        now: Time,
+    ) -> Step {
         let code = &assessment.reason.code;
         if reception == Reception::Busy {
             self.proposed = None;
@@ -81,7 +89,7 @@ impl Plan {
             (_, Some((at, was))) if was != code && now.since(*at) >= COMMIT_NEW_REASON_AFTER => {
                 Step::Hold
             }
-            (_, Some((at, _))) if now.since(*at) >= COMMIT_EVERY => Step::Learn,
+            (_, Some((at, _))) if rota::is_due(id, COMMIT_EVERY, *at, now) => Step::Learn,
             _ => return Step::Rest,
         };
         self.committed = Some((now, code.clone()));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use weir_chassis::judge::Judge;
 use weir_chassis::trace::Traced;
 use weir_core::detection::Watch;
-use weir_core::health::{Diagnosis, Heartbeats};
+use weir_core::health::{Circumstances, Diagnosis, Heartbeats};
 use weir_core::id::{ClusterId, JobId};
 use weir_core::incidents;
 use weir_core::observation::{ClusterObservation, JobObservation, Observation};
@@ -18,11 +18,7 @@ pub(crate) struct Doctor {
 }
 
 impl Doctor {
-    pub(crate) async fn examine(
-        &mut self,
-        judge: &mut Judge<Watch>,
-        observation: &Traced<Observation>,
-    ) -> anyhow::Result<()> {
+    pub(crate) fn examine(&mut self, judge: &mut Judge<Watch>, observation: &Traced<Observation>) {
         let found = match &observation.value {
             seen if seen.cluster().as_str() == CLUSTER => None,
             Observation::Cluster(seen) => self.examine_cluster(judge, seen),
@@ -32,10 +28,10 @@ impl Doctor {
             Some((id, Some(diagnosis))) => {
                 let (reason, parent) = (diagnosis.what.clone(), observation.parent.as_deref());
                 let kind = Kind::HealthDiagnosed(diagnosis.into());
-                judge.decide(&id, &reason, Some(kind), parent).await
+                judge.decide(&id, &reason, Some(kind), parent);
             }
-            Some((id, None)) => judge.commit(&id).await,
-            None => Ok(()),
+            Some((id, None)) => judge.remember(&id),
+            None => {}
         }
     }
 
@@ -50,7 +46,10 @@ impl Doctor {
             return None;
         }
         let heartbeats = self.clusters.get(&seen.cluster);
-        let circumstances = job.circumstances(heartbeats.is_some_and(Heartbeats::any_silent));
+        let circumstances = Circumstances {
+            taskmanager_silent: heartbeats.is_some_and(Heartbeats::any_silent),
+            ..job.circumstances
+        };
         let health = &mut judge.records.entry(id.clone()).or_default().health;
         let (mut diagnosis, learned) = (health.examine(seen, &circumstances), health.take_lesson());
         if let Some(hang) = diagnosis

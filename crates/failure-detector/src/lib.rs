@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use weir_chassis::judge::Judge;
 use weir_chassis::{Chassis, Service, clock};
 use weir_core::detection::{Verdict, Watch};
-use weir_core::id::{FlinkJobId, JobId};
+use weir_core::id::JobId;
 use weir_core::observation::Observation;
 use weir_core::reason::Reason;
 use weir_core::workers::{CLUSTER, LeaseSettings};
@@ -24,15 +24,15 @@ pub async fn run(chassis: Chassis, leases: LeaseSettings) -> anyhow::Result<()> 
         let mut doctor = health::Doctor::default();
         chassis.health.serving(SERVICE);
         loop {
-            let observation = judge.next().await?;
-            doctor.examine(&mut judge, &observation).await?;
-            for (job, verdict) in verdicts(&mut judge, &observation.value) {
-                let reason = Reason::of(&verdict);
-                let kind = Kind::FailureDetected(verdict.into());
-                judge
-                    .decide(&job, &reason, Some(kind), observation.parent.as_deref())
-                    .await?;
+            for observation in judge.next().await? {
+                doctor.examine(&mut judge, &observation);
+                for (job, verdict) in verdicts(&mut judge, &observation.value) {
+                    let reason = Reason::of(&verdict);
+                    let kind = Kind::FailureDetected(verdict.into());
+                    judge.decide(&job, &reason, Some(kind), observation.parent.as_deref());
+                }
             }
+            judge.commit().await?;
         }
     };
     let detect = || async {
@@ -69,9 +69,8 @@ fn verdicts(judge: &mut Judge<Watch>, observation: &Observation) -> Vec<(JobId, 
             let listed: HashSet<_> = view.jobs.iter().map(|job| &job.id).collect();
             let under_way = jobs.jobs_on(&seen.cluster).filter(|(_, job)| job.has_run());
             let judged = under_way.filter_map(|(id, job)| {
-                let run = FlinkJobId::from(job.flink_job_id.as_str());
                 ask(id, &|watch| {
-                    watch.on_listing(&run, listed.contains(&run), now)
+                    watch.on_listing(&job.run, listed.contains(&job.run), now)
                 })
             });
             judged.collect()

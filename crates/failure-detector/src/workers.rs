@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use weir_chassis::bus::Bus;
-use weir_chassis::ledger::{Commit, Ledger};
+use weir_chassis::ledger::{Acting, Commit, Ledger};
 use weir_chassis::store::Store;
 use weir_chassis::trace::{self, Traced};
 use weir_chassis::workers::{Feed, Signal};
@@ -44,7 +44,8 @@ impl Warden {
         store: &Store,
         settings: LeaseSettings,
     ) -> anyhow::Result<Self> {
-        let (ledger, mut records) = Ledger::adopt::<Memory>(bus, store, SERVICE).await?;
+        let (ledger, mut records) =
+            Ledger::adopt::<Memory>(bus, store, SERVICE, Acting::OnRecords).await?;
         let memory = records.remove(CLUSTER).unwrap_or_default();
         let started = (clock::now(), Instant::now());
         let mut warden = Self {

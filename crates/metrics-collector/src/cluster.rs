@@ -1,38 +1,37 @@
-//! The polls of one cluster: its listing, and then each job in it.
+//! When one cluster is polled: its listing, and then each job in it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 use url::Url;
+use weir_chassis::announced::Announced;
 use weir_chassis::bus::Bus;
-use weir_chassis::metrics::{self, Board, Gauge};
 use weir_chassis::mirror::Mirror;
 use weir_chassis::{clock, trace};
 use weir_core::config::Access;
 use weir_core::id::{ClusterId, FlinkJobId};
-use weir_core::observation::{ClusterObservation, ClusterView, Observation};
+use weir_core::observation::{ClusterView, ListedJob, RunState};
 use weir_core::secrets::Secrets;
 use weir_core::time::Time;
-use weir_flink::{Client, Error, JobWatcher};
+use weir_flink::JobWatcher;
 
 use crate::SERVICE;
 use crate::glance::Glances;
+use crate::line::{Line, Listing};
 
-/// Jobs of one cluster that are polled at the same time. A JobManager has four REST threads.
-const POLLS_AT_ONCE: usize = 8;
+/// The share of the cycle over which a cluster's polls are spread. The rest lets the last one end.
+const SPREAD_OVER: f64 = 0.9;
+/// Fewer jobs are polled at the pace of this many, so that they get their metrics fresh.
+const FEWEST_SPREAD: usize = 100;
 
 pub(crate) struct ClusterPoller {
     id: ClusterId,
     pub(crate) target: (Url, Access),
-    /// An error, such as a certificate that this host lacks, is the answer to each poll.
-    client: Result<Client, Error>,
-    bus: Bus,
-    permits: Arc<Semaphore>,
-    gauges: Arc<Board>,
+    line: Arc<Line>,
     listing: bool,
     /// Whether the jobs are to be polled after the next listing that starts.
     jobs_due: bool,
@@ -41,31 +40,21 @@ pub(crate) struct ClusterPoller {
     down: bool,
     /// By run and start time, since Flink's application mode uses an id again. A watcher is
     /// absent while its poll is under way.
-    watchers: HashMap<(FlinkJobId, Time), Option<JobWatcher>>,
-}
-
-pub(crate) struct Listing {
-    pub(crate) cluster: ClusterId,
-    at: Time,
-    view: Result<ClusterView, String>,
-    with_jobs: bool,
+    watchers: HashMap<(FlinkJobId, Time), Option<Box<JobWatcher>>>,
 }
 
 pub(crate) struct Polled {
     pub(crate) cluster: ClusterId,
     key: (FlinkJobId, Time),
-    watcher: JobWatcher,
+    watcher: Box<JobWatcher>,
 }
 
 impl ClusterPoller {
     pub(crate) fn new(id: &ClusterId, target: (Url, Access), bus: &Bus) -> Self {
         Self {
             id: id.clone(),
-            client: Client::with_access(&target.0, &target.1),
+            line: Arc::new(Line::new(id, &target, bus)),
             target,
-            bus: bus.clone(),
-            permits: Arc::new(Semaphore::new(POLLS_AT_ONCE)),
-            gauges: Arc::default(),
             listing: false,
             jobs_due: false,
             glances: Glances::default(),
@@ -87,68 +76,44 @@ impl ClusterPoller {
             return;
         }
         let with_jobs = std::mem::take(&mut self.jobs_due);
-        let (cluster, client, bus) = (self.id.clone(), self.client.clone(), self.bus.clone());
-        let gauges = self.gauges.clone();
-        let list = async move {
-            let at = clock::now();
-            let answer = async { client.clone()?.cluster().await };
-            let answer = answer.await.map_err(|error| error.to_string());
-            gauges.show(levels(&cluster, answer.as_ref().ok()));
-            let view = answer.clone();
-            publish(
-                &bus,
-                Observation::Cluster(ClusterObservation {
-                    cluster: cluster.clone(),
-                    at,
-                    answer,
-                }),
-            )
-            .await;
-            let mut jobs = view.iter().flat_map(|view| &view.jobs);
-            let live = jobs.find(|job| with_jobs && job.state.is_live());
-            if let (Ok(client), Some(live)) = (&client, live) {
-                client.refresh_metrics(&live.id).await;
-            }
-            Listing {
-                cluster,
-                at,
-                view,
-                with_jobs,
-            }
-        };
+        let line = self.line.clone();
+        let list = async move { line.list(with_jobs).await };
         listings.spawn(list.instrument(trace::span(SERVICE, "poll_cluster", None)));
     }
 
-    /// Starts a poll of each live run, and of each ended one whose end is still news.
+    /// Starts a poll of each live run, and of each ended one whose end is still news. Those at rest
+    /// are spread over the `cycle`, and the others go first.
     pub(crate) fn poll_jobs(
         &mut self,
         listing: Listing,
+        cycle: Duration,
         mirror: &Mirror,
         polls: &mut JoinSet<Polled>,
     ) {
         self.listing = false;
         self.log_outage(listing.view.as_ref().err());
         self.glances.take_in(listing.view.as_ref().ok(), listing.at);
-        let (Ok(ClusterView { jobs, .. }), true) = (listing.view, listing.with_jobs) else {
+        let (Ok(ClusterView { mut jobs, .. }), true) = (listing.view, listing.with_jobs) else {
             return;
         };
-        let awaited = |run| {
-            mirror
-                .job_of_run(&self.id, run)
-                .is_some_and(|(_, job)| job.has_run())
-        };
+        let announced = |job: &ListedJob| Some(mirror.job_of_run(&self.id, &job.id)?.1);
+        jobs.retain(|job| job.state.is_live() || announced(job).is_some_and(Announced::has_run));
+        // So that a job keeps its place in the cycle.
+        jobs.sort_by(|a, b| a.id.cmp(&b.id));
+        let gap = cycle.mul_f64(SPREAD_OVER / jobs.len().max(FEWEST_SPREAD) as f64);
         let mut known = std::mem::take(&mut self.watchers);
-        for job in jobs
-            .iter()
-            .filter(|job| job.state.is_live() || awaited(&job.id))
-        {
+        for (job, place) in jobs.iter().zip(0..) {
             let key = (job.id.clone(), job.started);
-            let idle = known
-                .remove(&key)
-                .unwrap_or_else(|| Some(JobWatcher::new(self.id.clone(), job.id.clone())));
+            let idle = known.remove(&key).unwrap_or_else(|| {
+                Some(Box::new(JobWatcher::new(self.id.clone(), job.id.clone())))
+            });
             if let Some(watcher) = idle {
-                let secrets = mirror.secrets_of_run(&self.id, &job.id);
-                polls.spawn(self.poll(key.clone(), watcher, secrets));
+                let announced = announced(job);
+                let is_at_rest = job.state == RunState::Running
+                    && announced.is_none_or(|it| it.circumstances.at_rest);
+                let turn = listing.began + gap * if is_at_rest { place } else { 0 };
+                let secrets = announced.map(|it| it.secrets.clone()).unwrap_or_default();
+                polls.spawn(self.poll(key.clone(), watcher, secrets, turn));
             }
             self.watchers.insert(key, None);
         }
@@ -163,49 +128,20 @@ impl ClusterPoller {
     fn poll(
         &self,
         key: (FlinkJobId, Time),
-        mut watcher: JobWatcher,
+        mut watcher: Box<JobWatcher>,
         secrets: Secrets,
+        turn: Instant,
     ) -> impl Future<Output = Polled> + use<> {
-        let (cluster, client, bus, permits) = (
-            self.id.clone(),
-            self.client.clone(),
-            self.bus.clone(),
-            self.permits.clone(),
-        );
+        let line = self.line.clone();
         async move {
-            let _permit = permits.acquire().await;
-            let observe = async {
-                let start = Instant::now();
-                let seen = async { watcher.observe(&client?, clock::now()).await }.await;
-                metrics::POLLS.since(
-                    start,
-                    &[
-                        ("cluster", cluster.as_str()),
-                        ("outcome", metrics::outcome(&seen)),
-                    ],
-                );
-                match seen {
-                    Ok(mut seen) => {
-                        let causes = seen.vitals.exceptions.iter_mut().map(|it| &mut it.cause);
-                        let last = seen.failure.as_mut().map(|it| &mut it.cause);
-                        let checkpoint =
-                            seen.vitals.pace.as_mut().and_then(|it| it.failure.as_mut());
-                        causes
-                            .chain(last)
-                            .chain(checkpoint)
-                            .for_each(|cause| secrets.hide(cause));
-                        publish(&bus, Observation::Job(Box::new(seen))).await
-                    }
-                    Err(error) => {
-                        tracing::debug!(cluster = cluster.as_str(), run = key.0.as_str(), %error, "cannot poll a job")
-                    }
-                }
-            };
-            observe
+            sleep_until(turn).await;
+            let _permit = line.permits.acquire().await;
+            // Boxed, so that the thousands of polls that wait for their turn stay small.
+            Box::pin(line.observe(&key.0, &mut watcher, &secrets))
                 .instrument(trace::span(SERVICE, "poll_job", None))
                 .await;
             Polled {
-                cluster,
+                cluster: line.cluster.clone(),
                 key,
                 watcher,
             }
@@ -223,24 +159,5 @@ impl ClusterPoller {
             _ => {}
         }
         self.down = error.is_some();
-    }
-}
-
-fn levels(cluster: &ClusterId, view: Option<&ClusterView>) -> Vec<metrics::Level> {
-    let labels = [("cluster", cluster.as_str())];
-    let slots = view.into_iter().flat_map(|view| {
-        [
-            Gauge::ClusterSlots.at(view.slots_total, &labels),
-            Gauge::ClusterSlotsFree.at(view.slots_free, &labels),
-        ]
-    });
-    slots
-        .chain([Gauge::ClusterUp.at(view.is_some(), &labels)])
-        .collect()
-}
-
-async fn publish(bus: &Bus, observation: Observation) {
-    if let Err(error) = bus.publish_observation(observation).await {
-        tracing::warn!(%error, "cannot publish an observation");
     }
 }

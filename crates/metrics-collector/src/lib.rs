@@ -2,6 +2,7 @@
 
 mod cluster;
 mod glance;
+mod line;
 mod workers;
 
 use std::collections::BTreeMap;
@@ -50,7 +51,7 @@ pub async fn run(chassis: Chassis, config: Arc<WeirConfig>) -> anyhow::Result<()
                 Some(listing) = listings.join_next() => {
                     let listing = listing?;
                     if let Some(poller) = pollers.get_mut(&listing.cluster) {
-                        poller.poll_jobs(listing, &mirror, &mut polls);
+                        poller.poll_jobs(listing, cycle.period(), &mirror, &mut polls);
                     }
                 }
                 Some(polled) = polls.join_next() => {

@@ -1,5 +1,6 @@
 //! Publishes the workers' reports as observations, so that the planner sees one more cluster.
 
+use weir_chassis::announced::Announced;
 use weir_chassis::bus::Bus;
 use weir_chassis::workers::{Feed, Signal};
 use weir_chassis::{clock, trace};
@@ -8,7 +9,7 @@ use weir_core::observation::{
     ClusterObservation, ClusterView, JobObservation, Observation, RunState,
 };
 use weir_core::workers::{CLUSTER, Meter, Roster, Standing};
-use weir_proto::{WorkerMessage, v1};
+use weir_proto::WorkerMessage;
 
 use crate::SERVICE;
 
@@ -45,7 +46,7 @@ impl WorkerReports {
         Ok(())
     }
 
-    pub(crate) async fn publish(&mut self, jobs: Vec<(&JobId, &v1::Job)>) -> anyhow::Result<()> {
+    pub(crate) async fn publish(&mut self, jobs: Vec<(&JobId, &Announced)>) -> anyhow::Result<()> {
         let (cluster, at) = (ClusterId::from(CLUSTER), clock::now());
         self.meter.forget_silent(at);
         let live: Vec<_> = jobs.into_iter().filter(|(_, job)| job.has_run()).collect();
@@ -64,17 +65,15 @@ impl WorkerReports {
                 .await?;
         }
         for (id, job) in live {
-            let Ok((graph, parallelism)) = job.graph() else {
+            let Some(shape) = &job.on_workers else {
                 continue;
             };
-            let sample = job
-                .layout()
-                .map(|layout| self.meter.sample(id, &layout, at));
+            let sample = (shape.layout.as_ref()).map(|layout| self.meter.sample(id, layout, at));
             let seen = JobObservation {
                 vitals: Default::default(),
                 requested: None,
                 cluster: cluster.clone(),
-                run: job.flink_job_id.as_str().into(),
+                run: job.run.clone(),
                 at,
                 state: if sample.is_some() {
                     RunState::Running
@@ -82,8 +81,8 @@ impl WorkerReports {
                     RunState::Restarting
                 },
                 adaptive: None,
-                graph,
-                parallelism,
+                graph: shape.graph.clone(),
+                parallelism: shape.parallelism.clone(),
                 sample,
                 checkpoints: None,
                 failure: None,

@@ -146,7 +146,7 @@ impl v1::Job {
     }
 
     /// What the failure-detector needs to know of the job.
-    pub fn circumstances(&self, taskmanager_silent: bool) -> Circumstances {
+    pub fn circumstances(&self) -> Circumstances {
         let duration = |span: Option<_>| wire::duration(span?).ok();
         let default = || weir_core::config::HealthSettings::default().longest_pause;
         Circumstances {
@@ -155,7 +155,7 @@ impl v1::Job {
             at_rest: self.state() == v1::JobState::Running,
             incident: self.incident_kind(),
             elastic: self.elastic,
-            taskmanager_silent,
+            taskmanager_silent: false,
         }
     }
 }

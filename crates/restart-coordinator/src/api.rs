@@ -118,7 +118,7 @@ fn dispatch(
             let id = fleet.resolve(&request.job)?;
             let entries = fleet.job(&id).into_iter().flat_map(|job| job.history());
             v1::GetHistoryResponse {
-                events: entries.map(|entry| events::of_entry(&id, entry)).collect(),
+                events: entries.map(|entry| events::of_entry(&id, &entry)).collect(),
             }
             .encode_to_vec()
         }

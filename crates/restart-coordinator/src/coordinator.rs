@@ -12,7 +12,7 @@ use weir_chassis::calls::Caller;
 use weir_chassis::events::{self, Delivery};
 use weir_chassis::fault;
 use weir_chassis::health::Health;
-use weir_chassis::ledger::{Commit, Ledger};
+use weir_chassis::ledger::{Acting, Commit, Ledger};
 use weir_chassis::mirror::Announcer;
 use weir_chassis::store::Store;
 use weir_chassis::trace::{self, Traced};
@@ -73,7 +73,7 @@ impl Coordinator {
         source: &Arc<Source>,
         executor: &Executor,
     ) -> anyhow::Result<Self> {
-        let (ledger, jobs) = Ledger::adopt(bus, store, SERVICE).await?;
+        let (ledger, jobs) = Ledger::adopt(bus, store, SERVICE, Acting::OnRecords).await?;
         let changes = match jobs.get(settings::RECORD) {
             Some(Stored::Clusters(changes)) => changes.clone(),
             _ => ClusterChanges::default(),
@@ -122,7 +122,9 @@ impl Coordinator {
                     let (request, caller) = call?;
                     self.on_call(request, caller).await?;
                 }
-                observation = observations.next() => self.fleet.observe(&observation?.value, &moment(None)),
+                seen = observations.next() => for observation in seen? {
+                    self.fleet.observe(&observation.value, &moment(None));
+                },
                 delivery = verdicts.next() => self.on_verdict(delivery?).await?,
                 _ = reviewing.tick() => self.review().await?,
                 _ = tidying.tick() => self.tidy().await?,

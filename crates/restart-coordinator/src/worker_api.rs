@@ -114,7 +114,7 @@ pub(crate) fn dispatch_to(
         Call::GetHistory(_) => {
             let events = jobs
                 .history(id)
-                .map(|entry| events::of_entry(id, entry))
+                .map(|entry| events::of_entry(id, &entry))
                 .collect();
             v1::GetHistoryResponse { events }.encode_to_vec()
         }

@@ -146,6 +146,10 @@ impl Fleet {
             Observation::Job(seen) => {
                 if let Some(id) = cluster.runs.get(&seen.run).cloned() {
                     self.edit(&id, |job, scene| {
+                        // Or every job would be due for a commit right after a start.
+                        if job.last_commit == Time::default() {
+                            job.last_commit = at.now;
+                        }
                         job.check_deadline(seen, scene, at);
                         job.observe(seen, scene, at);
                         job.observe_health(seen, scene, at);

@@ -267,7 +267,7 @@ impl Job {
     }
 
     /// Oldest first.
-    pub fn history(&self) -> impl Iterator<Item = &Entry> {
+    pub fn history(&self) -> Vec<Entry> {
         self.history.entries()
     }
 

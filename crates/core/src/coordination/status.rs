@@ -11,7 +11,7 @@ use super::fleet::{Fleet, Scene};
 use super::job::{Job, Mode, Phase};
 use super::operation::Operations;
 use super::savepoint::Savepoint;
-use crate::config::Keys;
+use crate::config::{JobConfig, Keys};
 use crate::graph::{Graph, Parallelism};
 use crate::id::{FlinkJobId, JobId};
 use crate::incidents::Standing;
@@ -20,7 +20,7 @@ use crate::reason::Reason;
 use crate::restart::Strategy;
 use crate::time::Time;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JobState {
     Submitting,
@@ -168,7 +168,8 @@ impl Job {
 
     fn status<'a>(&'a self, scene: &Scene) -> Status<'a> {
         let restarts = self.restarts(scene);
-        let health = scene.settings(self).ok().map(|settings| settings.health);
+        let settings = scene.settings(self).ok();
+        let health = settings.as_ref().map(|settings| &settings.health);
         let timed = self.care.probation.as_ref().is_some_and(|it| it.is_timed());
         let recoverable = self.may_resubmit(scene).and_then(|_| {
             match self.checkpoint_survives(Retention::AfterFailure, scene) {
@@ -216,13 +217,13 @@ impl Job {
             },
             cannot_rescale: self.may_rescale(scene).err().as_ref().map(Reason::of),
             cannot_recover: recoverable.err().as_ref().map(Reason::of),
-            scaling_keys: scene
-                .settings(self)
-                .map(|settings| settings.scaling_keys())
+            scaling_keys: settings
+                .as_ref()
+                .map(JobConfig::scaling_keys)
                 .unwrap_or_default(),
             elastic: scene.is_elastic(),
             standing: scene.desk.standing(&self.id),
-            longest_pause: health.as_ref().map(|health| health.longest_pause),
+            longest_pause: health.map(|health| health.longest_pause),
             rescale_trial: health.filter(|_| timed).map(|health| health.rescale_trial),
             adaptive: self.run.adaptive,
             adopted: self.adoption.is_some(),

@@ -10,6 +10,7 @@ use super::milestone::Milestone;
 use super::recovery::checkpoint_number;
 use super::remedy::Remedy;
 use crate::observation::{Checkpoints, JobObservation, RunState};
+use crate::rota;
 
 /// A newer checkpoint alone is not worth a commit each time: it is in the same folder as the one
 /// remembered, and Flink is asked again when the run ends.
@@ -148,7 +149,13 @@ impl Job {
         }
         self.dirty |= known.as_ref().map(outline) != Some(outline(report))
             || (known.as_ref() != Some(report)
-                && (stopped || at.now.since(self.last_commit) >= REMEMBER_CHECKPOINT_EVERY));
+                && (stopped
+                    || rota::is_due(
+                        &self.id,
+                        REMEMBER_CHECKPOINT_EVERY,
+                        self.last_commit,
+                        at.now,
+                    )));
     }
 
     /// The run has finished, or been cancelled by Weir or by anyone else.

@@ -216,7 +216,7 @@ impl WorkerJobs {
         after.map(|(id, _)| id)
     }
 
-    pub fn history(&self, id: &JobId) -> impl Iterator<Item = &Entry> {
+    pub fn history(&self, id: &JobId) -> impl Iterator<Item = Entry> {
         self.dossiers
             .get(id)
             .into_iter()

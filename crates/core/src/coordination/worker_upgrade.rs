@@ -431,8 +431,8 @@ fn setback(job: &Job, dossier: &Dossier) -> Reason {
     let abandoned = dossier
         .history
         .entries()
-        .filter(|entry| entry.reason.code == "stop_abandoned")
-        .last();
+        .into_iter()
+        .rfind(|entry| entry.reason.code == "stop_abandoned");
     let entry = abandoned.filter(|_| job.state().is_live());
-    entry.map_or(job.reason(), |entry| &entry.reason).clone()
+    entry.map_or_else(|| job.reason().clone(), |entry| entry.reason)
 }

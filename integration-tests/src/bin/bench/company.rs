@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use weir_chassis::announced::Announced;
 use weir_core::config::WeirConfig;
 use weir_core::coordination::{Answer, Call, Entry, Fleet, Moment, Proposal};
 use weir_core::detection::Watch;
 use weir_core::id::{ClusterId, JobId};
 use weir_core::observation::{ClusterObservation, ClusterView, Observation, RunState};
-use weir_core::planning::{Plan, Reception, Step};
+use weir_core::planning::{Plan, Step};
 use weir_core::scaling::{JobView, Room, Settings};
 use weir_core::series::{Chunks, Recorder};
 use weir_core::time::Time;
 use weir_integration_tests::mock::MockJob;
-use weir_proto::v1;
 
 /// What is stored follows the time that passes, and hardly the number of polls.
 pub(crate) const POLL: Duration = Duration::from_mins(1);
@@ -29,7 +29,7 @@ pub(crate) struct Member {
     pub(crate) plan: Plan,
     pub(crate) watch: Watch,
     pub(crate) recorder: Recorder,
-    announced: v1::Job,
+    announced: Announced,
 }
 
 pub(crate) struct Company {
@@ -70,7 +70,7 @@ impl Company {
             plan: Plan::default(),
             watch: Watch::default(),
             recorder: Recorder::new(self.hired as usize),
-            announced: v1::Job::default(),
+            announced: Announced::new(Default::default(), Default::default()),
         };
         self.members.insert(id, member);
         self.hired += 1;
@@ -108,7 +108,7 @@ impl Company {
                 .observe(&Observation::Job(Box::new(seen.clone())), &at);
 
             let health = &mut member.watch.health;
-            let diagnosis = health.examine(&seen, &member.announced.circumstances(false));
+            let diagnosis = health.examine(&seen, &member.announced.circumstances);
             if health.take_lesson() || diagnosis.is_some() {
                 news.watched.push(id.clone());
             }
@@ -123,11 +123,7 @@ impl Company {
                 settings: &Settings::default(),
                 room: Room::Elastic,
             };
-            let reception = match member.announced.state() {
-                v1::JobState::Running => Reception::Act,
-                _ => Reception::Busy,
-            };
-            let step = member.plan.step(&view, reception, now);
+            let step = member.plan.step(id, &view, member.announced.reception, now);
             let (_, assessment) = member.plan.latest().context("it has been assessed")?;
             if member.recorder.is_due(now) {
                 save(id, &mut member.recorder)?;
@@ -159,7 +155,9 @@ impl Company {
         news.changed = self.fleet.take_changes(now);
         for (id, _) in &news.changed {
             match self.fleet.status(id).zip(self.members.get_mut(id)) {
-                Some((status, member)) => member.announced = status.into(),
+                Some((status, member)) => {
+                    member.announced = Announced::new(status.into(), Default::default())
+                }
                 None => drop(self.members.remove(id)),
             }
         }

@@ -18,7 +18,7 @@ pub(crate) async fn run() -> Result<()> {
     let (mut weir, managers) = veterans.deploy(builder, CLUSTERS, JOBS_EACH).await?;
     managers[0].hang();
     heading_of_costs();
-    let name = "Weir, 10,000 jobs on 100 clusters, one core";
+    let name = "Weir, 100 x 100, on one core";
     measure(name, weir.process("up").id(), &managers[1..]).await?;
 
     let columns = [

@@ -25,24 +25,24 @@ const MEASURED: Duration = Duration::from_mins(2);
 pub(crate) async fn run() -> Result<()> {
     let veterans = Veterans::raise()?;
     heading_of_costs();
-    for (clusters, jobs_each) in [(1, 100), (1, 1000)] {
+    for (clusters, jobs_each) in [(1, 1000), (1, 100), (100, 1)] {
         let (mut weir, managers) = veterans
             .deploy(Weir::builder(), clusters, jobs_each)
             .await?;
-        let name = format!("Weir, {jobs_each} jobs");
+        let name = format!("Weir, {clusters} x {jobs_each}");
         measure(&name, weir.process("up").id(), &managers).await?;
     }
     let Ok(classpath) = env::var("AUTOSCALER_CLASSPATH") else {
         println!("\nSet AUTOSCALER_CLASSPATH to measure Flink's standalone autoscaler too.");
         return Ok(());
     };
-    for jobs in [100, 1000] {
+    for jobs in [1000, 100] {
         let manager =
             JobManager::start((0..jobs).map(|number| MockJob::new(number, clock::now()))).await;
         let log = tempfile::NamedTempFile::new()?;
         let autoscaler = Process::spawn(&mut autoscaler(&classpath, &manager), log.path());
         measure(
-            &format!("Flink's autoscaler, {jobs} jobs"),
+            &format!("Flink's autoscaler, 1 x {jobs}"),
             autoscaler.id(),
             &[manager],
         )
@@ -82,7 +82,7 @@ pub(crate) fn heading_of_costs() {
         "CPU",
         "Load generator's CPU",
     ];
-    heading("", &columns);
+    heading("Clusters x jobs", &columns);
 }
 
 /// Watches the process `pid` poll the clusters, and prints a row.
@@ -97,7 +97,11 @@ pub(crate) async fn measure(name: &str, pid: u32, managers: &[JobManager]) -> Re
     let usages = || anyhow::Ok((Usage::of(pid)?, Usage::of(std::process::id())?));
     tallies();
     let (start, (before, all_before)) = (Instant::now(), usages()?);
-    sleep(MEASURED).await;
+    let seconds = env::var("SECONDS_MEASURED")
+        .ok()
+        .map(|it| it.parse())
+        .transpose()?;
+    sleep(seconds.map_or(MEASURED, Duration::from_secs)).await;
     let (tallies, (after, all_after), passed) = (tallies(), usages()?, start.elapsed());
 
     let sum = |count: fn(&Tally) -> usize| tallies.iter().map(count).sum::<usize>();

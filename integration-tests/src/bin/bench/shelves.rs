@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use tokio_util::sync::CancellationToken;
 use weir_chassis::bus::Bus;
 use weir_chassis::health::Health;
-use weir_chassis::ledger::Ledger;
+use weir_chassis::ledger::{Acting, Ledger};
 use weir_chassis::store::SeriesStore;
 use weir_chassis::{Chassis, Service};
 use weir_integration_tests::nats::Nats;
@@ -29,7 +29,11 @@ impl Shelves {
         let chassis = Chassis::new(bus.clone(), data_dir.to_owned(), health, shutdown).await?;
         let ledger = async |service| {
             let store = chassis.open_store(service)?;
-            anyhow::Ok(Ledger::adopt::<IgnoredAny>(&bus, &store, service).await?.0)
+            anyhow::Ok(
+                Ledger::adopt::<IgnoredAny>(&bus, &store, service, Acting::OnCommits)
+                    .await?
+                    .0,
+            )
         };
         Ok(Self {
             coordinator: ledger(Service::RestartCoordinator).await?,
