@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::blocker::Blocker;
+use super::job::Mode;
 use super::milestone::Milestone;
 use crate::graph::{Graph, Parallelism};
 use crate::id::FlinkJobId;
@@ -288,6 +289,15 @@ impl fmt::Display for Change {
             Self::Advised => f.write_str("now advised: Weir only says what it would do"),
             Self::Reconfigured { keys } => write!(f, "settings changed: {}", keys.join(", ")),
             Self::Milestone(milestone) => milestone.fmt(f),
+        }
+    }
+}
+
+impl From<Mode> for Change {
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::Managed => Self::Managed,
+            Mode::Advised => Self::Advised,
         }
     }
 }

@@ -2,18 +2,16 @@
 
 use super::blocker::Blocker;
 use super::change::{Change, Steps};
-use super::commands::nearest_name;
+use super::commands::refused;
+use super::job_keys::{keys_to_change, update_keys};
 use super::operation::OperationKind;
 use super::rescale::PROPOSAL_GOOD_FOR;
 use super::worker_jobs::Dossier;
-use super::{
-    CommandError, Consent, JobState, Mode, Moment, Proposal, RescaleRequest, StartFrom, WorkerJobs,
-};
+use super::{CommandError, Consent, Mode, Moment, Proposal, RescaleRequest, StartFrom, WorkerJobs};
 use crate::config::{JobConfig, Keys, Warning};
 use crate::id::JobId;
 use crate::job_file::check_name;
 use crate::reason::Reason;
-use crate::restart::is_restart_key;
 use crate::workers::{Fleet, Job, JobSettings, Refusal, Spec, State};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,10 +19,6 @@ pub struct WorkerJobSpec {
     pub name: String,
     pub config: Keys,
     pub spec: Spec,
-}
-
-pub(super) fn refused(verb: &str, id: &JobId, why: impl std::fmt::Display) -> CommandError {
-    CommandError::Refused(format!("cannot {verb} {id}: {why}"))
 }
 
 pub(super) fn refusal(verb: &str, id: &JobId, refusal: Refusal) -> CommandError {
@@ -65,38 +59,6 @@ fn check_state_is_kept(verb: &str, id: &JobId, job: &Job, flag: &str) -> Result<
 }
 
 impl WorkerJobs {
-    /// Finds a worker job by its id or its name. `None` leaves the name to the Flink jobs.
-    pub fn resolve(
-        &self,
-        wanted: &str,
-        on_flink: &super::Fleet,
-    ) -> Result<Option<JobId>, CommandError> {
-        if let Some((id, _)) = self.dossiers.get_key_value(wanted) {
-            return Ok(Some(id.clone()));
-        }
-        let id = Some(Fleet::job_id(wanted)).filter(|id| self.dossiers.contains_key(id));
-        match (id, on_flink.resolve(wanted)) {
-            (Some(id), Err(CommandError::NoSuchJob(_))) => Ok(Some(id)),
-            (None, Err(CommandError::NoSuchJob(_))) => {
-                let names = self.dossiers.values().map(|dossier| dossier.run.as_str());
-                let nearest = nearest_name(wanted, names);
-                nearest.map_or(Ok(None), |_| {
-                    Err(CommandError::no_such_job(wanted, nearest))
-                })
-            }
-            (Some(_), Ok(other)) if other.as_str() == wanted => Ok(None),
-            (Some(id), _) => Err(CommandError::Invalid(format!(
-                "`{wanted}` names {id} and a Flink job too; use an id, which is CLUSTER/NAME"
-            ))),
-            (None, _) => Ok(None),
-        }
-    }
-
-    pub(super) fn get(&self, id: &JobId) -> Result<(&Job, &Dossier), CommandError> {
-        let found = self.fleet.job(id).zip(self.dossiers.get(id));
-        found.ok_or_else(|| CommandError::NoSuchJob(format!("`{id}`")))
-    }
-
     /// Starts a job, or one that has ended again. A live one is upgraded if more than its
     /// `config` differs.
     pub fn submit(
@@ -152,8 +114,7 @@ impl WorkerJobs {
         at: &Moment,
     ) -> Result<Vec<Warning>, CommandError> {
         let (job, dossier) = self.get(id)?;
-        let mut keys = dossier.keys.clone();
-        keys.retain(|key, _| !(new_strategy && is_restart_key(key)));
+        let mut keys = keys_to_change(&dossier.keys, new_strategy);
         let (settings, warnings) = self.change_keys(job.name(), &mut keys, set, unset)?;
         if settings.batch != job.settings().batch {
             let why = "`execution.runtime-mode` shapes its graph, so it takes a new submission";
@@ -170,7 +131,7 @@ impl WorkerJobs {
         set: &Keys,
         unset: &[String],
     ) -> Result<(JobSettings, Vec<Warning>), CommandError> {
-        let mut warnings = super::commands::update_keys(keys, set, unset)?;
+        let mut warnings = update_keys(keys, set, unset)?;
         let config = self.config_of(name, keys).map_err(CommandError::invalid)?;
         warnings.extend_from_slice(config.warnings());
         Ok((
@@ -204,12 +165,7 @@ impl WorkerJobs {
             self.dossiers
                 .entry(id.clone())
                 .and_modify(|dossier| dossier.mode = mode);
-            let change = if mode == Mode::Managed {
-                Change::Managed
-            } else {
-                Change::Advised
-            };
-            self.note(id, &change, at);
+            self.note(id, &Change::from(mode), at);
         }
         Ok(())
     }
@@ -328,32 +284,8 @@ impl WorkerJobs {
         consent: Consent,
         at: &Moment,
     ) -> Result<&Job, CommandError> {
-        if self.get(id)?.1.mode == Mode::Advised && !consent.force {
-            return Err(refused(
-                verb,
-                id,
-                format!("{}; `--force` acts this once", Blocker::OnlyAdvised),
-            ));
-        }
+        consent.check(verb, id, self.get(id)?.1.mode)?;
         self.trace_from(id, at);
         Ok(self.get(id)?.0)
-    }
-
-    pub(super) fn trace_from(&mut self, id: &JobId, at: &Moment) {
-        if let Some(dossier) = self.dossiers.get_mut(id) {
-            dossier.input_trace.clone_from(&at.trace);
-        }
-    }
-
-    pub(super) fn note(&mut self, id: &JobId, change: &Change, at: &Moment) {
-        if let Some((job, dossier)) = self.fleet.job(id).zip(self.dossiers.get_mut(id)) {
-            dossier.history.push(
-                at.now,
-                JobState::from(job.state()),
-                Reason::of(change),
-                at.trace.clone(),
-            );
-            self.changed.insert(id.clone());
-        }
     }
 }

@@ -1,33 +1,27 @@
-//! Worker jobs as people see them: with settings, a mode and a history, like Flink jobs.
+//! Worker jobs with what Flink jobs have too: settings, a mode and a history.
 //!
 //! What runs where is decided in [`crate::workers`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::blocker::Blocker;
+use super::change::Change;
 use super::history::{Entry, History};
 use super::operation::Operations;
 use super::worker_upgrade::Passage;
-use super::{CommandError, JobState, Mode, Moment, Status};
-use crate::config::{ConfigError, Facts, JobConfig, Keys, RestartLevel, WeirConfig};
+use super::{CommandError, JobState, Mode, Moment};
+use crate::config::{ConfigError, Facts, JobConfig, Keys, WeirConfig};
 use crate::id::{FlinkJobId, JobId};
 use crate::incidents::Standing;
 use crate::reason::Reason;
-use crate::regions::FailoverStrategy;
-use crate::restart::Strategy;
-use crate::time::{Roughly, Time};
+use crate::time::Time;
+use crate::workers::Job;
 use crate::workers::protocol::{Commands, Heartbeat, WorkerKey};
-use crate::workers::{
-    self, CLUSTER, Cause, Fleet, JobSettings, Record, Roster, SpecError, State, Why,
-};
-
-/// Rosters come twice a second, and a new detector takes a few seconds to take over.
-const ROSTER_STALE_AFTER: Duration = Duration::from_secs(10);
+use crate::workers::{CLUSTER, Cause, Fleet, JobSettings, Record, Roster, SpecError, State, Why};
 
 /// All that is kept of a worker job besides its tasks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,7 +41,7 @@ pub(super) struct Dossier {
     #[serde(skip)]
     pub(super) input_trace: Option<String>,
     #[serde(skip)]
-    standing: Standing,
+    pub(super) standing: Standing,
 }
 
 impl Dossier {
@@ -83,32 +77,6 @@ pub struct WorkerStep {
     pub commands: BTreeMap<JobId, BTreeMap<WorkerKey, Commands>>,
 }
 
-/// Which restart strategy applies.
-#[derive(Debug, Serialize, thiserror::Error)]
-#[serde(tag = "code", rename_all = "snake_case")]
-enum Restarts {
-    #[error("{strategy}, {from}; each restarts {scope}")]
-    AppliedByWeir {
-        strategy: String,
-        from: &'static str,
-        scope: &'static str,
-    },
-    #[error(
-        "the restart strategy is none, {from}, so a failure ends the job (set `restart-strategy.type`)"
-    )]
-    NoRestarts { from: &'static str },
-}
-
-#[derive(Debug, Serialize, thiserror::Error)]
-#[serde(tag = "code", rename_all = "snake_case")]
-enum Doubt {
-    #[error("the failure-detector has not been heard for {}; without it workers lose their leases", Roughly(*.silent))]
-    DetectorSilent {
-        #[serde(rename = "silent_s", serialize_with = "crate::reason::seconds")]
-        silent: Duration,
-    },
-}
-
 pub struct WorkerJobs {
     config: Arc<WeirConfig>,
     pub(super) fleet: Fleet,
@@ -119,28 +87,9 @@ pub struct WorkerJobs {
     /// The jobs that have a pending operation.
     pub(super) operating: BTreeSet<JobId>,
     /// When the last roster came, or else when Weir began to listen for one.
-    roster_heard: Time,
+    pub(super) roster_heard: Time,
     /// Who gave the last command, until the jobs have been settled.
     asker: Option<String>,
-}
-
-impl From<State> for JobState {
-    fn from(state: State) -> Self {
-        match state {
-            State::Waiting => Self::Waiting,
-            State::Starting => Self::Starting,
-            State::Running => Self::Running,
-            State::Rescaling => Self::Rescaling,
-            State::Restarting => Self::Restarting,
-            State::Failing => Self::Failing,
-            State::Cancelling => Self::Cancelling,
-            State::Stopping | State::Suspending => Self::Stopping,
-            State::Suspended => Self::Suspended,
-            State::Finished => Self::Finished,
-            State::Cancelled => Self::Cancelled,
-            State::Failed => Self::Failed,
-        }
-    }
 }
 
 impl WorkerJobs {
@@ -169,12 +118,35 @@ impl WorkerJobs {
             let name = dossier.run.as_str();
             let current = settings_under(&jobs.config, &dossier);
             jobs.fleet
-                .adopt(workers::Job::adopt(record, current.unwrap_or(settings))?);
+                .adopt(Job::adopt(record, current.unwrap_or(settings))?);
             jobs.operating
                 .extend(dossier.operations.pending().map(|_| Fleet::job_id(name)));
             jobs.dossiers.insert(Fleet::job_id(name), dossier);
         }
         Ok(jobs)
+    }
+
+    pub(super) fn get(&self, id: &JobId) -> Result<(&Job, &Dossier), CommandError> {
+        let found = self.fleet.job(id).zip(self.dossiers.get(id));
+        found.ok_or_else(|| CommandError::NoSuchJob(format!("`{id}`")))
+    }
+
+    pub(super) fn trace_from(&mut self, id: &JobId, at: &Moment) {
+        if let Some(dossier) = self.dossiers.get_mut(id) {
+            dossier.input_trace.clone_from(&at.trace);
+        }
+    }
+
+    pub(super) fn note(&mut self, id: &JobId, change: &Change, at: &Moment) {
+        if let Some((job, dossier)) = self.fleet.job(id).zip(self.dossiers.get_mut(id)) {
+            dossier.history.push(
+                at.now,
+                JobState::from(job.state()),
+                Reason::of(change),
+                at.trace.clone(),
+            );
+            self.changed.insert(id.clone());
+        }
     }
 
     pub(super) fn config_of(&self, name: &str, keys: &Keys) -> Result<JobConfig, ConfigError> {
@@ -339,71 +311,6 @@ impl WorkerJobs {
             Ok(_) => dossier.standing.pause.as_ref().map(Blocker::from),
         }
     }
-
-    /// Why nothing current is known of the workers, and so of the jobs on them.
-    pub fn silence(&self, now: Time) -> Option<Reason> {
-        let silent = now.since(self.roster_heard);
-        (silent > ROSTER_STALE_AFTER).then(|| Reason::of(&Doubt::DetectorSilent { silent }))
-    }
-
-    /// The job as last seen, or unreachable if it has not ended and the workers are out of sight.
-    pub fn status_at(&self, id: &JobId, now: Time) -> Option<Status<'_>> {
-        let (status, ended) = (self.status(id)?, self.fleet.job(id)?.state().has_ended());
-        Some(match self.silence(now).filter(|_| !ended) {
-            Some(reason) => Status {
-                state: JobState::Unreachable,
-                reason,
-                ..status
-            },
-            None => status,
-        })
-    }
-
-    pub fn status(&self, id: &JobId) -> Option<Status<'_>> {
-        let ((id, dossier), job) = self.dossiers.get_key_value(id).zip(self.fleet.job(id))?;
-        let config = self.config_of(job.name(), &dossier.keys);
-        let restarts = restarts(
-            job.settings(),
-            config.as_ref().ok().map(|config| config.restart_level),
-        );
-        Some(Status {
-            id,
-            name: job.name(),
-            submitted: true,
-            mode: dossier.mode,
-            state: job.state().into(),
-            since: job.since(),
-            reason: job.reason().clone(),
-            run: &dossier.run,
-            graph: job.graph(),
-            parallelism: job.size(),
-            slots: job
-                .task_views()
-                .filter(|task| task.worker.is_some())
-                .count() as u32,
-            strategy: Some(job.settings().restart.clone()),
-            restarts: Reason::of(&restarts),
-            attempts: job.attempts(),
-            next_attempt: job.backoff_until(),
-            restore_point: job
-                .restore_point()
-                .map(|checkpoint| format!("checkpoint {checkpoint}")),
-            cannot_rescale: Self::blocker(dossier, &config).as_ref().map(Reason::of),
-            cannot_recover: matches!(restarts, Restarts::NoRestarts { .. })
-                .then(|| Reason::of(&restarts)),
-            scaling_keys: config
-                .map(|config| config.scaling_keys())
-                .unwrap_or_default(),
-            elastic: false,
-            adopted: false,
-            operations: &dossier.operations,
-            savepoints: &[],
-            standing: dossier.standing.clone(),
-            longest_pause: None,
-            rescale_trial: None,
-            adaptive: None,
-        })
-    }
 }
 
 fn settings_under(config: &WeirConfig, dossier: &Dossier) -> Result<JobSettings, ConfigError> {
@@ -414,25 +321,4 @@ fn settings_under(config: &WeirConfig, dossier: &Dossier) -> Result<JobSettings,
         Facts::default(),
     );
     config?.worker_settings()
-}
-
-fn restarts(settings: &JobSettings, level: Option<RestartLevel>) -> Restarts {
-    let from = match level {
-        Some(RestartLevel::Job) => "from the job's config",
-        Some(RestartLevel::Cluster) => "from Weir's cluster default",
-        Some(RestartLevel::Default) => "by default",
-        None => "from the job's last valid config",
-    };
-    let scope = match settings.failover {
-        FailoverStrategy::Full => "every task",
-        FailoverStrategy::Region => "the regions that a failure touched",
-    };
-    match &settings.restart {
-        Strategy::None => Restarts::NoRestarts { from },
-        strategy => Restarts::AppliedByWeir {
-            strategy: strategy.to_string(),
-            from,
-            scope,
-        },
-    }
 }
