@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::alerts::{Alert, Sending};
+use super::alerts::Alert;
 use super::clip;
+use super::delivery::{Line, Receiver};
 use super::incident::{Incident, Kind, Scope};
 use crate::id::{ClusterId, JobId};
 use crate::time::Time;
@@ -57,7 +58,9 @@ pub struct Desk {
     pub(super) shown: BTreeMap<JobId, Option<Kind>>,
     pauses: BTreeMap<Scope, Pause>,
     pub(super) alerts: BTreeMap<String, Alert>,
-    pub(super) sending: Sending,
+    /// The newest incidents, by when they were noticed. One may close before it has been alerted.
+    pub(super) unalerted: BTreeSet<(Time, Scope, String)>,
+    pub(super) lines: BTreeMap<Receiver, Line>,
     pub(super) changed: BTreeSet<PageId>,
 }
 
@@ -79,8 +82,8 @@ impl Desk {
         }
     }
 
-    /// The pages to commit, by keys that no job has: they start with a slash. One that is absent is to be forgotten. With each comes the
-    /// scope of the jobs that now look different.
+    /// The pages to commit, by keys that no job has: they start with a slash. One that is absent is
+    /// to be forgotten. With each comes the scope of the jobs that now look different.
     pub fn take_changes(&mut self) -> Vec<(JobId, Option<Page>, Option<Scope>)> {
         let changed = std::mem::take(&mut self.changed).into_iter();
         let page = |id| match id {
@@ -187,7 +190,8 @@ impl Desk {
         {
             kept.remove(oldest);
         }
-        self.sending.expect(&incident);
+        self.unalerted
+            .insert((incident.noticed, scope.clone(), incident.id.clone()));
         kept.push(incident);
         self.troubled.insert(scope.clone());
         self.changed.insert(PageId::Incidents(scope));

@@ -5,6 +5,7 @@
 
 mod alerts;
 mod concerns;
+mod delivery;
 mod desk;
 mod incident;
 mod log;
@@ -13,8 +14,9 @@ mod shared;
 #[cfg(test)]
 mod tests;
 
-pub use alerts::{Alert, Delivery, Receiver};
+pub use alerts::Alert;
 pub use concerns::Concerns;
+pub use delivery::{Delivery, Receiver};
 pub use desk::{Desk, Page, Pause, Standing};
 pub use incident::{Incident, Kind, Scope, Severity, Step};
 pub use shared::Listed;

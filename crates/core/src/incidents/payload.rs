@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::alerts::{Alert, RESEND_EVERY};
+use super::alerts::Alert;
+use super::delivery::RESEND_EVERY;
 use super::incident::Incident;
 use crate::time::{Roughly, Time};
 

@@ -87,6 +87,22 @@ impl Desk {
         shared.find(|whole| whole.covers(part))
     }
 
+    /// All the incidents that are kept of the jobs in a scope. [`Scope::Everything`] has the shared
+    /// ones too.
+    fn within<'a>(&'a self, scope: &Scope) -> impl Iterator<Item = &'a Incident> + use<'a> {
+        let scopes = match scope {
+            Scope::Everything => self.incidents.range::<Scope, _>(..),
+            Scope::Job(_) => self.incidents.range(scope..=scope),
+            Scope::Cluster(cluster) => {
+                // `0` is the character after `/`.
+                let after = Scope::Job(format!("{cluster}0").into());
+                self.incidents
+                    .range(Scope::Job(JobId::new(cluster, ""))..after)
+            }
+        };
+        scopes.flat_map(|(_, incidents)| incidents)
+    }
+
     /// Whether the job's trouble is part of that of many.
     pub fn fails_with_others(&self, job: &JobId) -> bool {
         let whole = self.incident_of(job).and_then(|own| self.whole_of(own));
@@ -95,10 +111,9 @@ impl Desk {
 
     /// Newest first: those of one job, or else all that stand by themselves.
     pub fn list(&self, job: Option<&JobId>) -> Vec<Listed<'_>> {
-        let all = self.incidents.values().flatten();
-        let all = all.filter(|incident| job.is_none() || incident.scope.job() == job);
+        let scope = job.cloned().map_or(Scope::Everything, Scope::Job);
         let (mut listed, mut parts) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-        for incident in all {
+        for incident in self.within(&scope) {
             let part_of = self.whole_of(incident);
             if let Some(whole) = part_of {
                 parts.entry(&whole.id).or_default().push(incident);
@@ -247,7 +262,7 @@ impl Desk {
             _ => false,
         };
         if over {
-            let all = self.incidents.values().flatten();
+            let all = self.within(&whole.scope);
             let own = all.filter(|part| self.whole_of(part).is_some_and(|it| it.id == whole.id));
             // A part counts only if it was noticed before the end.
             let last = own

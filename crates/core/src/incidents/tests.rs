@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::config::Labels;
+use crate::coordination::{Entry, JobState};
 use crate::health::Diagnosis;
 use crate::reason::Reason;
 use crate::time::Time;
@@ -14,6 +15,8 @@ struct Office {
     now: Time,
     receiver: Receiver,
     taking: bool,
+    /// A second receiver, which never answers.
+    deaf: Option<Receiver>,
 }
 
 impl Office {
@@ -24,6 +27,7 @@ impl Office {
             now: Time::from_secs(1_800_000_000),
             receiver: receiver(String::new()),
             taking: true,
+            deaf: None,
         }
     }
 
@@ -54,10 +58,9 @@ impl Office {
             self.desk.review(3, self.now);
             let labels = |_: &Scope| Labels::from([("team".to_owned(), "a".to_owned())]);
             self.desk.update_alerts(labels, self.now);
-            for delivery in self
-                .desk
-                .deliveries(std::slice::from_ref(&self.receiver), self.now)
-            {
+            let receivers: Vec<_> = self.deaf.iter().chain([&self.receiver]).cloned().collect();
+            let due = self.desk.deliveries(&receivers, self.now).into_iter();
+            for delivery in due.filter(|it| it.receiver == self.receiver) {
                 self.desk.delivered(&delivery, self.taking, self.now);
                 bodies.push(delivery.body);
             }
@@ -188,4 +191,66 @@ fn a_concern_is_raised_and_dropped_only_once_it_is_steady() {
         .filter_map(|(poll, lag)| Some((poll, told(lag)?)))
         .collect();
     assert_eq!(changes, [(17, 1), (25, 0)]);
+}
+
+#[test]
+fn a_job_that_is_down_again_is_alerted_again_while_another_receiver_does_not_answer() {
+    let mut office = Office::new(Receiver::Webhook);
+    office.deaf = Some(Receiver::Webhook("deaf".to_owned()));
+    let mut enter = |state| {
+        let entry = Entry {
+            serial: 1,
+            at: office.now,
+            state,
+            reason: Reason::default(),
+            trace: None,
+            asked_by: None,
+        };
+        office.desk.follow(&"c/a".into(), &entry);
+        let told = office.wait(10);
+        told.iter()
+            .map(|it| {
+                it["text"]
+                    .as_str()
+                    .unwrap()
+                    .split(',')
+                    .next()
+                    .unwrap()
+                    .to_owned()
+            })
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(enter(JobState::Failed), ["[critical] Down"]);
+    assert_eq!(enter(JobState::Submitting), ["[warning] Failed"]);
+    assert_eq!(enter(JobState::Failed), ["[critical] Down"]);
+}
+
+#[test]
+fn a_jobs_concerns_leave_those_of_a_job_with_a_longer_name_alone() {
+    let mut office = Office::new(Receiver::Webhook);
+    let concern = [Reason {
+        code: "at_ceiling".to_owned(),
+        ..Reason::default()
+    }];
+    for (job, concerns) in [
+        ("c/a", &concern[..]),
+        ("c/a/b", &concern),
+        ("c/a", &concern),
+        ("c/a", &[]),
+    ] {
+        office.now = office.now + Duration::from_secs(1);
+        office
+            .desk
+            .set_concerns(&job.into(), concerns, &Labels::new(), office.now);
+    }
+    let told = office.wait(10);
+    let told: Vec<_> = told.iter().map(|it| it["text"].as_str().unwrap()).collect();
+    assert_eq!(
+        told,
+        [
+            "[warning] AtCeiling, job c/a: ",
+            "[cleared] AtCeiling, job c/a: it is over",
+            "[warning] AtCeiling, job c/a/b: "
+        ]
+    );
 }
