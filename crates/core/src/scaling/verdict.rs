@@ -277,7 +277,7 @@ impl fmt::Display for Verdict {
             Self::Disabled => f.write_str("job.autoscaler.enabled is false"),
             Self::NotRunning => f.write_str("waiting for every task to run"),
             Self::MetricsMissing { vertex } => write!(f, "waiting for the metrics of {vertex}"),
-            Self::MetricsStale { age } => write!(f, "Flink's metrics have not moved for {age}"),
+            Self::MetricsStale { age } => write!(f, "the job's metrics have not moved for {age}"),
             Self::Stuck { vertex, duration } => write!(
                 f,
                 "{vertex} has been busy for {duration} without taking a record, which more subtasks would not cure"
@@ -369,9 +369,14 @@ impl fmt::Display for Verdict {
                 taskmanagers,
             } => write!(
                 f,
-                "it takes {} ({}) to {}: {}",
+                "it takes {} ({} or {}) to {}: {}",
                 Count(wanted.slots_short, "more slot"),
                 Count(*taskmanagers, "TaskManager"),
+                if *taskmanagers == 1 {
+                    "worker"
+                } else {
+                    "workers"
+                },
                 wanted.change,
                 wanted.cause
             ),

@@ -119,7 +119,7 @@ fn growth_is_trimmed_to_the_free_slots() {
         rig.assessment()
             .reason
             .text
-            .starts_with("it takes 5 more slots (3 TaskManagers) to grow")
+            .starts_with("it takes 5 more slots (3 TaskManagers or workers) to grow")
     );
 }
 
