@@ -4,9 +4,11 @@ use super::blocker::Blocker;
 use super::change::Change;
 use super::discovery::new_run_id;
 use super::fleet::{Fleet, Moment, Scene};
+use super::history::Entry;
 use super::job::{Job, Phase, Run};
 use super::restarts::Restarts;
 use super::restore::{Restore, StartFrom};
+use super::status::JobState;
 use crate::detection::Verdict;
 use crate::id::JobId;
 use crate::observation::{Failure, RunState};
@@ -236,7 +238,24 @@ impl Job {
         };
         // The old version has run before, so a refusal of it is worth another try.
         let asked = asked && !rolled_back;
+        let asker = self.waiting_asker();
         self.enter(Phase::Submitting { asked }, &change, at);
+        if let Some(asker) = asker {
+            self.history.attribute_fresh(&asker);
+        }
+    }
+
+    /// Who asked for a start that had to wait, and so comes after their call has been answered.
+    fn waiting_asker(&self) -> Option<String> {
+        let entries: Vec<_> = self.history().collect();
+        let waits = |entry: &&Entry| {
+            entry.state == JobState::Submitting && entry.reason.code != "submitted"
+        };
+        let mut waiting = entries.into_iter().rev().take_while(waits);
+        waiting
+            .find(|entry| entry.reason.code == "start_requested")?
+            .asked_by
+            .clone()
     }
 
     /// Takes in what a search of the checkpoint folder found: `Err` if it could not be read.

@@ -213,3 +213,28 @@ fn a_misspelt_name_gets_a_suggestion() {
     rig.submit(spec("orders", &[], &[]));
     assert!(refusal(rig.fleet.resolve("ordres")).contains("did you mean `orders`"));
 }
+
+#[test]
+fn the_start_of_a_failed_job_names_who_asked_even_if_its_checkpoint_has_to_be_sought() {
+    for checkpoint_is_known in [true, false] {
+        let mut rig = Rig::new(&[]);
+        let id = rig.submit(spec("orders", &[NO_FLINK_RESTARTS], &[]));
+        rig.folder = Answer::Found(Some(rig.last_run().checkpoint()));
+        if !checkpoint_is_known {
+            rig.last_run().lose_slots();
+        }
+        rig.last_run().fail(None, 0);
+        rig.poll();
+        assert_eq!(rig.status(&id).state, JobState::Failed);
+        let before = rig.history(&id).len();
+        rig.command(|fleet, at| {
+            fleet.restart(&id, &StartFrom::Newest, PLAIN, at).unwrap();
+            fleet.attribute("ann");
+        });
+        let entries = rig.fleet.job(&id).unwrap().history().skip(before);
+        let named: Vec<_> = entries
+            .map(|it| (it.reason.code.as_str(), it.asked_by.as_deref()))
+            .collect();
+        assert!(named.contains(&("submitted", Some("ann"))), "{named:?}");
+    }
+}
