@@ -203,6 +203,7 @@ impl Job {
 
     /// Follows [`Self::observe`].
     pub(super) fn observe_health(&mut self, seen: &JobObservation, scene: &Scene, at: &Moment) {
+        self.observe_losses(seen);
         let pace = seen.vitals.pace.as_ref();
         let completed = pace.and_then(|pace| pace.completed);
         self.care.checkpointed = completed

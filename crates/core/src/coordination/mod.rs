@@ -20,6 +20,7 @@ mod history;
 mod job;
 mod job_keys;
 mod lookup;
+mod losses;
 mod milestone;
 mod operation;
 mod other_hands;

@@ -7,6 +7,7 @@ use super::care::Errand;
 use super::change::Steps;
 use super::fleet::{Moment, Scene};
 use super::job::{Job, Phase};
+use super::losses::Losses;
 use super::remedy::Remedy;
 use super::restore::Restore;
 use crate::graph::Parallelism;
@@ -31,9 +32,12 @@ pub(super) struct Probation {
     began: Time,
     running_since: Option<Time>,
     checkpointed: bool,
-    /// Of tasks, after which Flink restarted them, and of whole runs.
+    /// Of tasks, after which Flink restarted them, and of whole runs. Those that `losses` explain
+    /// are left out.
     restarts: u32,
     failed_runs: u32,
+    #[serde(default)]
+    losses: Losses,
 }
 
 impl Probation {
@@ -42,9 +46,16 @@ impl Probation {
         self.proposed && self.running_since.is_some()
     }
 
-    /// One failure may be chance, and a size that has checkpointed is given one more.
+    /// One failure may be chance, and a size that has checkpointed is given one more. Lost
+    /// TaskManagers are counted apart: a size that runs them out of memory keeps losing them.
     fn has_failed(&self, failures: u32) -> bool {
-        failures >= 2 + u32::from(self.checkpointed)
+        failures.max(self.losses.count()) >= 2 + u32::from(self.checkpointed)
+    }
+
+    /// How many of these failures the new size has to answer for.
+    fn own(&self, failures: impl IntoIterator<Item = Time>) -> u32 {
+        let is_own = |failed: &Time| *failed >= self.began && !self.losses.explain(*failed);
+        failures.into_iter().filter(is_own).count() as u32
     }
 }
 
@@ -92,6 +103,7 @@ impl Job {
                 checkpointed: false,
                 restarts: 0,
                 failed_runs: 0,
+                losses: Losses::default(),
             });
         }
     }
@@ -114,16 +126,19 @@ impl Job {
         self.dirty |= self.care.probation != Some(before);
     }
 
+    pub(super) fn observe_losses(&mut self, seen: &JobObservation) {
+        if let Some(probation) = &mut self.care.probation {
+            self.dirty |= probation.losses.observe(seen, probation.began);
+        }
+    }
+
     pub(super) fn fails_probation(&mut self, kind: Kind, diagnosis: &Diagnosis) -> bool {
         let open_to_it = matches!(self.phase, Phase::Watching | Phase::Rescaling { .. });
         let Some(probation) = self.care.probation.as_mut().filter(|_| open_to_it) else {
             return false;
         };
-        let own = diagnosis
-            .restarts
-            .iter()
-            .filter(|at| **at >= probation.began);
-        probation.restarts = probation.restarts.saturating_add(own.count() as u32);
+        let own = probation.own(diagnosis.restarts.iter().copied());
+        probation.restarts = probation.restarts.saturating_add(own);
         match kind {
             Kind::CrashLoop => probation.has_failed(probation.restarts),
             Kind::RescaleFailed => probation.proposed,
@@ -186,11 +201,14 @@ impl Job {
         let Some(probation) = self.care.probation.as_mut().filter(|_| alone) else {
             return false;
         };
-        let since_rescale = at.now.since(probation.began);
-        let earlier = failure.earlier.iter().filter(|ago| **ago < since_rescale);
-        probation.failed_runs = probation.failed_runs.saturating_add(1);
+        probation
+            .losses
+            .end_of_run(failure, probation.began, at.now);
+        let earlier = probation.own(failure.earlier.iter().map(|&ago| at.now - ago));
+        let last = u32::from(!probation.losses.explain(at.now));
+        probation.failed_runs = probation.failed_runs.saturating_add(last);
         // A poll just before the end of the run may have counted its last failure as a restart.
-        let failures = (earlier.count() as u32).saturating_add(probation.failed_runs);
+        let failures = earlier.saturating_add(probation.failed_runs);
         if !probation.has_failed(failures.max(probation.restarts)) {
             return false;
         }

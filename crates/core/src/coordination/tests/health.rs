@@ -9,7 +9,12 @@ use crate::observation::{Retention, RunState};
 use crate::reason::Reason;
 use crate::vitals::{Roster, TaskManager};
 
-fn diagnose(rig: &mut Rig, id: &JobId, kind: Option<Kind>, change: impl FnOnce(&mut Diagnosis)) {
+pub(super) fn diagnose(
+    rig: &mut Rig,
+    id: &JobId,
+    kind: Option<Kind>,
+    change: impl FnOnce(&mut Diagnosis),
+) {
     let mut diagnosis = Diagnosis {
         run: rig.status(id).run.clone(),
         kind,
@@ -30,28 +35,28 @@ fn hang(rig: &mut Rig, id: &JobId) {
     diagnose(rig, id, Some(Kind::Hung), |_| ());
 }
 
-fn recover(rig: &mut Rig, id: &JobId) {
+pub(super) fn recover(rig: &mut Rig, id: &JobId) {
     rig.poll();
     diagnose(rig, id, None, |_| ());
 }
 
-fn crash_loop(rig: &mut Rig, id: &JobId) {
+pub(super) fn crash_loop(rig: &mut Rig, id: &JobId) {
     rig.poll();
     let restarts = vec![rig.now; 3];
     diagnose(rig, id, Some(Kind::CrashLoop), |it| it.restarts = restarts);
 }
 
-fn held_by(rig: &Rig, id: &JobId) -> String {
+pub(super) fn held_by(rig: &Rig, id: &JobId) -> String {
     let last = *rig.history(id).last().unwrap();
     last.facts["held_by"]["code"].as_str().unwrap().to_owned()
 }
 
-fn kinds(rig: &Rig) -> Vec<Kind> {
+pub(super) fn kinds(rig: &Rig) -> Vec<Kind> {
     let listed = rig.fleet.desk().list(None);
     listed.iter().map(|it| it.incident.kind).collect()
 }
 
-fn running(config: &[(&str, &str)]) -> (Rig, JobId) {
+pub(super) fn running(config: &[(&str, &str)]) -> (Rig, JobId) {
     let mut rig = Rig::new(&[]);
     rig.roster = Some(roster("first", &["tm"]));
     let id = rig.submit(spec("orders", config, &[]));
@@ -220,67 +225,6 @@ fn a_crash_loop_is_left_to_the_strategy_and_holds_the_planner() {
     assert_eq!(
         (held_by(&rig, &id), rig.calls.len()),
         ("incident_open".into(), 1)
-    );
-}
-
-#[test]
-fn a_rescale_that_hurts_is_undone_and_not_tried_again_soon() {
-    let slower: fn(&mut Rig, &JobId) =
-        |rig, id| diagnose(rig, id, Some(Kind::RescaleFailed), |_| ());
-    for hurt in [crash_loop, slower] {
-        let (mut rig, id) = running(&[]);
-        rig.propose(&id, size(1, 7));
-        rig.poll();
-        hurt(&mut rig, &id);
-        recover(&mut rig, &id);
-        assert_eq!(
-            (&rig.runs[0].parallelism, kinds(&rig)),
-            (&size(1, 1), vec![Kind::RescaleFailed])
-        );
-        rig.propose(&id, size(1, 6));
-        assert_eq!(held_by(&rig, &id), "failed_before");
-        rig.wait(Duration::from_mins(61));
-        rig.propose(&id, size(1, 6));
-        assert_eq!(rig.runs[0].parallelism, size(1, 6));
-    }
-}
-
-#[test]
-fn a_size_that_has_proved_itself_is_not_blamed_later() {
-    let (mut rig, id) = running(&[]);
-    rig.propose(&id, size(1, 4));
-    rig.poll();
-    rig.runs[0].checkpoint_at(rig.now);
-    rig.wait(Duration::from_mins(4));
-    assert_eq!(rig.history(&id).last().unwrap().code, "rescale_verified");
-    crash_loop(&mut rig, &id);
-    assert_eq!(rig.runs[0].parallelism, size(1, 4));
-}
-
-#[test]
-fn a_job_that_flink_gives_up_at_a_new_size_returns_at_the_old_one() {
-    let (mut rig, id) = running(&fixed_delay("3", "1 s"));
-    rig.propose(&id, size(1, 4));
-    rig.last_run().fail(Some("fixed-delay"), 3);
-    rig.wait(POLL * 3);
-    assert_eq!(
-        (rig.status(&id).state, &rig.runs[1].parallelism),
-        (JobState::Running, &size(1, 1))
-    );
-}
-
-#[test]
-fn a_size_that_does_not_come_up_by_the_deadline_is_undone() {
-    let (mut rig, id) = running(&[]);
-    rig.propose(&id, size(1, 4));
-    rig.last_run().lose_slots();
-    rig.wait(Duration::from_mins(2));
-    assert_eq!(rig.runs[0].parallelism, size(1, 4));
-    rig.wait(Duration::from_mins(2));
-    assert_eq!(
-        rig.runs[0].parallelism,
-        size(1, 1),
-        "it restored in 10 s before"
     );
 }
 
