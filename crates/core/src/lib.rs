@@ -23,6 +23,7 @@ mod rota;
 pub mod scaling;
 pub mod secrets;
 pub mod series;
+mod text;
 pub mod time;
 pub mod vitals;
 pub mod workers;

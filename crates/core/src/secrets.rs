@@ -84,7 +84,7 @@ fn value_in(text: &str) -> Range<usize> {
 }
 
 /// Hides what any reader could tell is a secret.
-pub fn mask(text: &mut String) {
+pub(crate) fn mask(text: &mut String) {
     for place in places(text).into_iter().rev() {
         text.replace_range(place, HIDDEN);
     }

@@ -32,7 +32,7 @@ pub struct TaskManager {
 
 impl Roster {
     /// The age at which a heartbeat is overdue.
-    pub fn silent_after(&self) -> Duration {
+    fn silent_after(&self) -> Duration {
         let late = self.heartbeat_interval.saturating_add(HEARTBEAT_SLACK);
         late.max(SHORTEST_SILENCE)
     }

@@ -5,10 +5,11 @@ use std::fmt;
 use serde::Serialize;
 
 use super::brake::Brake;
-use super::change::Slots;
 use super::fleet::Scene;
 use super::job::{Job, Mode};
+use super::restore::Restore;
 use crate::observation::Retention;
+use crate::text::Count;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "code", rename_all = "snake_case")]
@@ -78,7 +79,7 @@ impl fmt::Display for Blocker {
             Self::NoSlots { wanted, free, taskmanagers } => write!(
                 f,
                 "that takes {} more, and the cluster has {free} to spare (TaskManagers wanted: {taskmanagers})",
-                Slots(*wanted)
+                Count(*wanted, "slot")
             ),
         }
     }
@@ -107,6 +108,14 @@ impl Job {
         scene
             .settings(self)
             .is_ok_and(|settings| settings.stateless)
+    }
+
+    /// Whether the next run has the state that it needs.
+    pub(super) fn has_its_state(&self, scene: &Scene) -> Result<(), Blocker> {
+        if self.restore == Restore::Gone && !self.is_stateless(scene) {
+            return Err(Blocker::StateGone);
+        }
+        Ok(())
     }
 
     /// Whether Weir may act on the job of its own accord.

@@ -129,6 +129,19 @@ pub(super) enum Action {
     Rescale,
 }
 
+impl Scene<'_> {
+    /// Whether the cluster has room for one more action. Recoveries do not wait for rescales.
+    pub(super) fn has_turn(&self, wanted: Action) -> Result<(), Blocker> {
+        let limit = self.config.on_call.actions_per_cluster;
+        let under_way = self.cluster.actions.values();
+        let ahead = under_way.filter(|&&it| wanted == Action::Rescale || it == Action::Recovery);
+        if ahead.count() >= limit as usize {
+            return Err(Brake::TooManyActions { limit }.into());
+        }
+        Ok(())
+    }
+}
+
 impl Job {
     pub(super) fn action(&self) -> Option<Action> {
         match (&self.phase, self.care.errand) {
@@ -145,17 +158,6 @@ impl Job {
         pause.map_or(Ok(()), |pause| Err(pause.into()))
     }
 
-    /// Whether the cluster has room for one more action. Recoveries do not wait for rescales.
-    pub(super) fn has_turn(&self, wanted: Action, scene: &Scene) -> Result<(), Blocker> {
-        let limit = scene.config.on_call.actions_per_cluster;
-        let under_way = scene.cluster.actions.values();
-        let ahead = under_way.filter(|&&it| wanted == Action::Rescale || it == Action::Recovery);
-        if ahead.count() >= limit as usize {
-            return Err(Brake::TooManyActions { limit }.into());
-        }
-        Ok(())
-    }
-
     /// Whether nothing is wrong with the job or its cluster, and Weir is free to change its size.
     pub(super) fn is_calm(&self, scene: &Scene) -> Result<(), Blocker> {
         let incident = scene.desk.incident_of(&self.id);
@@ -164,7 +166,7 @@ impl Job {
             return Err(Brake::IncidentOpen { incident }.into());
         }
         self.no_silent_taskmanager(scene)?;
-        self.has_turn(Action::Rescale, scene)
+        scene.has_turn(Action::Rescale)
     }
 
     pub(super) fn may_step(
@@ -210,7 +212,7 @@ impl Job {
         if at.now >= until {
             free = free
                 .and_then(|()| self.not_paused(scene))
-                .and_then(|()| self.has_turn(Action::Recovery, scene));
+                .and_then(|()| scene.has_turn(Action::Recovery));
         }
         if let Err(held_by) = free {
             self.hold(held_by, at);

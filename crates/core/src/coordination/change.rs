@@ -12,6 +12,7 @@ use crate::graph::{Graph, Parallelism};
 use crate::id::FlinkJobId;
 use crate::observation::RunState;
 use crate::reason::{Reason, seconds};
+use crate::text::Count;
 use crate::time::Roughly;
 
 /// A graph may have a thousand vertices, and a reason is one sentence.
@@ -167,17 +168,17 @@ impl fmt::Display for Change {
                 write!(
                     f,
                     "Flink accepted it as run {run}; asking for the {} that it had",
-                    Slots(*slots)
+                    Count(*slots, "slot")
                 )
             }
             Self::CallFailed { error } => {
                 write!(f, "a call to Flink failed, and will be repeated: {error}")
             }
-            Self::Running { slots } => write!(f, "running on {}", Slots(*slots)),
+            Self::Running { slots } => write!(f, "running on {}", Count(*slots, "slot")),
             Self::Recovered { attempt, slots } => write!(
                 f,
                 "recovered at attempt {attempt}; running on {}",
-                Slots(*slots)
+                Count(*slots, "slot")
             ),
             Self::Interrupted {
                 state: RunState::Starting,
@@ -198,7 +199,7 @@ impl fmt::Display for Change {
                     f,
                     "rescaled {steps} in {}; running on {}",
                     Roughly(*took),
-                    Slots(*slots)
+                    Count(*slots, "slot")
                 )
             }
             Self::Advice { steps, held_by, .. } => {
@@ -320,14 +321,6 @@ impl fmt::Display for Kept<'_> {
         self.0
             .as_ref()
             .map_or(Ok(()), |path| write!(f, "; its restore point is {path}"))
-    }
-}
-
-pub(super) struct Slots(pub(super) u32);
-
-impl fmt::Display for Slots {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} slot{}", self.0, if self.0 == 1 { "" } else { "s" })
     }
 }
 

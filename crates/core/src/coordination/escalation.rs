@@ -45,7 +45,7 @@ impl Job {
             (Err(held_by), Err(_)) => return Err(held_by),
         };
         let budget = self.budget_for_remedy(diagnosis.since, in_place.is_some(), scene, at.now)?;
-        self.has_turn(Action::Recovery, scene)?;
+        scene.has_turn(Action::Recovery)?;
 
         let (attempt, because) = (budget.attempts(), diagnosis.what.clone());
         (self.budget, self.care.remedies) = (budget, self.care.remedies.saturating_add(1));

@@ -12,7 +12,6 @@ use super::change::Change;
 use super::fleet::{Fleet, Moment, Scene};
 use super::job::{Job, Phase};
 use super::remedy::Remedy;
-use super::restore::Restore;
 use crate::id::{FlinkJobId, JobId};
 use crate::observation::{ClusterObservation, Failure, RunState};
 use crate::time::Time;
@@ -175,10 +174,8 @@ impl Job {
         let last_seen = self.restore.path();
         let restarts = self
             .went_with_jobmanager(scene)
-            .and_then(|()| match self.restore {
-                Restore::Gone if !self.is_stateless(scene) => Err(Blocker::StateGone),
-                _ => self.may_resubmit(scene),
-            });
+            .and_then(|()| self.has_its_state(scene))
+            .and_then(|()| self.may_resubmit(scene));
         let restarts = match restarts {
             Ok(restarts) => restarts,
             Err(held_by) => {

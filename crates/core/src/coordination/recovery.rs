@@ -92,10 +92,7 @@ impl Job {
         }
         let allowed = self
             .may_resubmit(scene)
-            .and_then(|restarts| match self.restore {
-                Restore::Gone if !self.is_stateless(scene) => Err(Blocker::StateGone),
-                _ => Ok(restarts),
-            });
+            .and_then(|restarts| self.has_its_state(scene).map(|()| restarts));
         let (phase, change) = match allowed {
             Ok(restarts) => self.charge(failure, &restarts, at),
             Err(held_by) => {

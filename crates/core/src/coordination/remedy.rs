@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::blocker::Blocker;
-use super::change::{Slots, Steps};
+use super::change::Steps;
 use crate::reason::{Reason, seconds};
+use crate::text::Count;
 use crate::time::Roughly;
 
 #[derive(Clone, Debug, Serialize)]
@@ -84,7 +85,9 @@ impl fmt::Display for Remedy {
             Self::Returning { steps } => {
                 write!(f, "giving it the size from before its restart: {steps}")
             }
-            Self::Returned { slots } => write!(f, "back at its size; running on {}", Slots(*slots)),
+            Self::Returned { slots } => {
+                write!(f, "back at its size; running on {}", Count(*slots, "slot"))
+            }
             Self::CancellingToResubmit { attempt, because } => write!(
                 f,
                 "cancelling it, to start it anew from its checkpoint (attempt {attempt}): {because}"
@@ -102,7 +105,7 @@ impl fmt::Display for Remedy {
             Self::RescaleUndone { slots } => write!(
                 f,
                 "back at its last good size; running on {}",
-                Slots(*slots)
+                Count(*slots, "slot")
             ),
             Self::ResubmittingAtOldSize { steps, cause } => write!(
                 f,

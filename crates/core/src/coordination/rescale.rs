@@ -59,7 +59,9 @@ impl Fleet {
             .jobs_on(cluster)
             .map(|job| job.slots_awaited(states.get(&job.run.id).copied()));
         let claimed = claims.fold(0, u32::saturating_add);
-        self.claim(&JobId::new(cluster, ""), claimed);
+        if let Some(cluster) = self.clusters.get_mut(cluster) {
+            cluster.claim(claimed);
+        }
     }
 }
 

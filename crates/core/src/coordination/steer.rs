@@ -4,7 +4,7 @@ use super::blocker::Blocker;
 use super::change::{Change, Steps};
 use super::fleet::{Fleet, Moment, Scene};
 use super::job::{Job, Mode, Phase};
-use super::restore::{Restore, StartFrom};
+use super::restore::StartFrom;
 use crate::id::JobId;
 use crate::observation::{Retention, RunState};
 
@@ -138,8 +138,9 @@ impl Job {
                 Err(self.refuse(VERB, format!("it is {}", self.state())))
             }
             Phase::Failed | Phase::Lost | Phase::Waiting { .. } => {
-                if from_newest && self.restore == Restore::Gone && !self.is_stateless(scene) {
-                    return Err(self.refuse(VERB, Blocker::StateGone));
+                if from_newest {
+                    self.has_its_state(scene)
+                        .map_err(|blocker| self.refuse(VERB, blocker))?;
                 }
                 if !consent.force {
                     let gone = self.old_tasks_are_gone(scene, at.now);

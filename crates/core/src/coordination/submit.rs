@@ -11,12 +11,11 @@ use super::operation::OperationKind;
 use super::restore::{Restore, StartFrom};
 use crate::config::{self, Keys, Warning};
 use crate::id::{ClusterId, JobId};
-use crate::job_file::check_name;
+use crate::job_file::{MAX_PARALLELISM, check_name};
 use crate::restart::Strategy;
 
 /// During an upgrade a job's record holds up to three specs, and it has to fit into one NATS message.
 const MOST_SPEC_BYTES: usize = 128 << 10;
-const MOST_PARALLELISM: u32 = 32_768;
 pub(super) const NAME_KEY: &str = "pipeline.name";
 const RETENTION_KEY: &str = "execution.checkpointing.externalized-checkpoint-retention";
 const SIZE_KEY: &str = "pipeline.jobvertex-parallelism-overrides";
@@ -56,9 +55,9 @@ impl JobSpec {
             )));
         }
         match self.flink.parallelism {
-            Some(parallelism) if !(1..=MOST_PARALLELISM).contains(&parallelism) => {
+            Some(parallelism) if !(1..=MAX_PARALLELISM).contains(&parallelism) => {
                 Err(CommandError::Invalid(format!(
-                    "parallelism {parallelism} is not between 1 and {MOST_PARALLELISM}"
+                    "parallelism {parallelism} is not between 1 and {MAX_PARALLELISM}"
                 )))
             }
             _ => Ok(()),

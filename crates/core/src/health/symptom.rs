@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::id::FlinkJobId;
-use crate::incidents::{Kind, clip};
+use crate::incidents::Kind;
 use crate::reason::{Reason, seconds};
+use crate::text::clip;
 use crate::time::{Roughly, Time};
 
 /// The name of an SQL job's vertex may be its whole query.

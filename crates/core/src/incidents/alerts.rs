@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::delivery::Receiver;
 use super::desk::{Desk, PageId};
 use super::incident::{Incident, Scope, Severity};
-use super::{clip, concerns, payload};
+use super::{concerns, payload};
 use crate::config::Labels;
 use crate::id::JobId;
 use crate::reason::Reason;
+use crate::text::clip;
 use crate::time::Time;
 
 /// The incidents of one poll arrive within moments, and may turn out to be one.

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::alerts::Alert;
-use super::clip;
+
 use super::delivery::{Line, Receiver};
 use super::incident::{Incident, Kind, Scope};
 use crate::id::{ClusterId, JobId};
+use crate::text::clip;
 use crate::time::Time;
 
 const MOST_INCIDENTS_A_SCOPE: usize = 20;
@@ -131,7 +132,7 @@ impl Desk {
     }
 
     /// The narrowest pause that holds the job.
-    pub fn pause_of(&self, job: &JobId) -> Option<&Pause> {
+    pub(crate) fn pause_of(&self, job: &JobId) -> Option<&Pause> {
         if self.pauses.is_empty() {
             return None;
         }
@@ -150,11 +151,11 @@ impl Desk {
     }
 
     /// A job has one open incident at most.
-    pub fn incident_of(&self, job: &JobId) -> Option<&Incident> {
+    pub(crate) fn incident_of(&self, job: &JobId) -> Option<&Incident> {
         self.open_in(&Scope::Job(job.clone())).next()
     }
 
-    pub fn has_silent_taskmanager(&self, cluster: &ClusterId) -> bool {
+    pub(crate) fn has_silent_taskmanager(&self, cluster: &ClusterId) -> bool {
         let mut open = self.open_in(&Scope::Cluster(cluster.clone()));
         open.any(|incident| incident.kind == Kind::SilentTaskmanager)
     }

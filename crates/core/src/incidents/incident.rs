@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::clip;
 use crate::id::{ClusterId, JobId};
 use crate::reason::Reason;
+use crate::text::clip;
 use crate::time::Time;
 
 const MOST_STEPS: usize = 12;

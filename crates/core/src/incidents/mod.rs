@@ -20,11 +20,3 @@ pub use delivery::{Delivery, Receiver};
 pub use desk::{Desk, Page, Pause, Standing};
 pub use incident::{Incident, Kind, Scope, Severity, Step};
 pub use shared::Listed;
-
-/// At most `most` characters, with a mark where it was cut.
-pub(crate) fn clip(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}

@@ -104,7 +104,7 @@ impl Desk {
     }
 
     /// Whether the job's trouble is part of that of many.
-    pub fn fails_with_others(&self, job: &JobId) -> bool {
+    pub(crate) fn fails_with_others(&self, job: &JobId) -> bool {
         let whole = self.incident_of(job).and_then(|own| self.whole_of(own));
         whole.is_some_and(|whole| whole.is_open() && whole.kind == Kind::FailingTogether)
     }
@@ -135,7 +135,12 @@ impl Desk {
     }
 
     /// Takes in the detector's word on a cluster's TaskManagers.
-    pub fn diagnose_cluster(&mut self, cluster: &ClusterId, diagnosis: &Diagnosis, now: Time) {
+    pub(crate) fn diagnose_cluster(
+        &mut self,
+        cluster: &ClusterId,
+        diagnosis: &Diagnosis,
+        now: Time,
+    ) {
         let (scope, kind) = (Scope::Cluster(cluster.clone()), Kind::SilentTaskmanager);
         if diagnosis.kind.is_none() {
             self.amend(&scope, Some(kind), |incident| incident.end(now, true));
@@ -159,7 +164,13 @@ impl Desk {
     }
 
     /// The outage that began at `since` has turned out to be the loss of a JobManager.
-    pub fn lose_jobmanager(&mut self, cluster: &ClusterId, jobs: usize, since: Time, now: Time) {
+    pub(crate) fn lose_jobmanager(
+        &mut self,
+        cluster: &ClusterId,
+        jobs: usize,
+        since: Time,
+        now: Time,
+    ) {
         let (scope, kind) = (Scope::Cluster(cluster.clone()), Kind::JobmanagerLost);
         self.amend(&scope, Some(kind), |earlier| earlier.end(now, false));
         self.amend(&scope, Some(Kind::ClusterUnreachable), |incident| {
@@ -170,7 +181,13 @@ impl Desk {
     }
 
     /// Several jobs have been in trouble since about `began`.
-    pub fn fail_together(&mut self, jobs: usize, began: Time, severity: Severity, now: Time) {
+    pub(crate) fn fail_together(
+        &mut self,
+        jobs: usize,
+        began: Time,
+        severity: Severity,
+        now: Time,
+    ) {
         let (scope, kind) = (Scope::Everything, Kind::FailingTogether);
         if self.open_in(&scope).next().is_none() {
             let what = Reason::of(&Shared::FailingTogether { jobs });

@@ -8,7 +8,7 @@ use crate::config::{self, ConfigError, Keys, Origin, Warning};
 use crate::id::ClusterId;
 
 /// Flink has at most this many key groups.
-const MAX_PARALLELISM: u32 = 1 << 15;
+pub(crate) const MAX_PARALLELISM: u32 = 1 << 15;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FlinkJob {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use fields::Fields;
 pub use flink::FlinkJob;
+pub(crate) use flink::MAX_PARALLELISM;
 
 use crate::config::yaml::{self, Shape};
 use crate::config::{self, ConfigError, ConfigFile, Keys, Origin, Warning};

@@ -75,7 +75,7 @@ impl Regions {
 
     /// For each vertex, whether its pipeline waits for its own output, directly or through others.
     /// Such a region cannot start all at once.
-    pub fn self_dependent(&self) -> Vec<bool> {
+    pub(crate) fn self_dependent(&self) -> Vec<bool> {
         let pipelines = pipelines(&self.topology);
         let links = edges(&self.topology, Exchange::Blocking)
             .map(|edge| (pipelines[edge.from], pipelines[edge.to]));

@@ -7,8 +7,9 @@ use serde::Serialize;
 use super::VertexAssessment;
 use super::limits::Ceiling;
 use super::survey::{Survey, Surveyed};
-use super::wording::{Count, Name, Rate, Share};
+use super::wording::{Name, Rate, Share};
 use crate::reason::Reason;
+use crate::text::Count;
 
 /// Flink's own interface calls a vertex backpressured from this share of its time.
 pub(super) const BACKPRESSURED: f64 = 0.1;

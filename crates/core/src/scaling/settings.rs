@@ -101,13 +101,13 @@ impl Default for Settings {
 
 impl Settings {
     /// The downtime that the `utilization` policy sizes for. The `lag` policy measures its own.
-    pub fn assumed_downtime(&self) -> Duration {
+    pub(crate) fn assumed_downtime(&self) -> Duration {
         self.restart_time.unwrap_or(Duration::from_mins(5))
     }
 
     /// The largest share of a vertex's subtasks that one step removes. The `lag` policy prices each
     /// restart, so it takes one large step rather than several small ones.
-    pub fn largest_shrink(&self) -> f64 {
+    pub(crate) fn largest_shrink(&self) -> f64 {
         self.scale_down_max_factor.unwrap_or(match self.policy {
             Policy::Lag => 1.0,
             Policy::Utilization => 0.6,

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::Serialize;
 
 use super::limits::Ceiling;
-use super::wording::{Count, Name, Rate, Seconds, Share, SlotHours};
+use super::wording::{Name, Rate, Seconds, Share, SlotHours};
+use crate::text::Count;
 
 /// A change of size, told by the vertex that calls for it most.
 #[derive(Clone, Debug, Serialize)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::graph::Vertex;
+use crate::text::clip;
 use crate::time::Roughly;
 
 /// Flink names a chain after all its operators, which can fill several lines.
@@ -16,10 +17,7 @@ pub(super) struct Name(String);
 
 impl Name {
     pub(super) fn of(vertex: &Vertex) -> Self {
-        let mut letters = (vertex.name.chars()).map(|c| if c.is_control() { ' ' } else { c });
-        let mut name: String = letters.by_ref().take(LONGEST_NAME).collect();
-        name.extend(letters.next().map(|_| '…'));
-        Self(name)
+        Self(clip(&vertex.name, LONGEST_NAME).replace(char::is_control, " "))
     }
 }
 
@@ -94,15 +92,5 @@ impl fmt::Display for SlotHours {
             hours @ ..1.0 => write!(f, "{:.1} slot-minutes", hours * 60.0),
             hours => write!(f, "{hours:.1} slot-hours"),
         }
-    }
-}
-
-/// A count and its noun: `1 slot`, `2 slots`.
-pub(super) struct Count(pub u32, pub &'static str);
-
-impl fmt::Display for Count {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plural = if self.0 == 1 { "" } else { "s" };
-        write!(f, "{} {}{plural}", self.0, self.1)
     }
 }

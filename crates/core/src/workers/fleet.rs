@@ -99,7 +99,7 @@ impl Fleet {
         self.queue.remove(id);
     }
 
-    pub fn hold_restarts(&mut self, id: &JobId, held: bool) {
+    pub(crate) fn hold_restarts(&mut self, id: &JobId, held: bool) {
         if let Some(entry) = self.jobs.get_mut(id) {
             entry.job.restarts_held = held;
         }
@@ -222,7 +222,7 @@ impl Fleet {
         self.steer(id, |job, _| job.cancel(now))
     }
 
-    pub fn halt(&mut self, id: &JobId, halt: Halt, now: Time) -> Result<(), Refusal> {
+    pub(crate) fn halt(&mut self, id: &JobId, halt: Halt, now: Time) -> Result<(), Refusal> {
         self.steer(id, |job, _| job.halt(halt, now))
     }
 

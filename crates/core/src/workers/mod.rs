@@ -10,6 +10,7 @@ mod job;
 mod meter;
 mod pool;
 pub mod protocol;
+mod refusal;
 mod roster;
 mod spec;
 mod tokens;
@@ -20,9 +21,10 @@ pub use fleet::{Change, Fleet, Step};
 pub use job::{Halt, Job, JobSettings, Record, State, TaskState, TaskView};
 pub use meter::{Layout, Meter};
 pub use pool::Pool;
+pub use refusal::Refusal;
 pub use roster::{LossCause, Member, Roster, RosterVersion, Standing};
 pub use spec::{EdgeSpec, MAX_KEY_GROUPS, Spec, SpecError, VertexSpec};
-pub use why::{Cause, Refusal, Why};
+pub use why::{Cause, Why};
 
 /// The cluster that every worker job is on.
 pub const CLUSTER: &str = "workers";

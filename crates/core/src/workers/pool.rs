@@ -48,7 +48,7 @@ impl Pool {
     }
 
     /// The slots that new work may take.
-    pub fn spare_slots(&self) -> u32 {
+    pub(crate) fn spare_slots(&self) -> u32 {
         self.free_slots().saturating_sub(self.claims.reserved)
     }
 

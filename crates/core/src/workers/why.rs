@@ -1,15 +1,15 @@
-//! Why a worker job changed, or was not changed.
+//! Why a worker job changed.
 
 use std::fmt;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{LossCause, SpecError, State};
+use super::LossCause;
 use crate::graph::Parallelism;
-use crate::id::VertexId;
 use crate::reason::Reason;
 use crate::restart::Exhausted;
+use crate::text::Count;
 use crate::time::Roughly;
 
 /// What brought tasks down.
@@ -143,47 +143,6 @@ pub enum Setback {
     SlotsGone,
 }
 
-/// Why a request changed nothing.
-#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
-#[serde(tag = "code", rename_all = "snake_case")]
-pub enum Refusal {
-    #[error("{problem}")]
-    Invalid { problem: String },
-    #[error("the job is {state}")]
-    NotLive { state: State },
-    #[error(
-        "a different job of this name is {state}; cancel it first, and the new one starts from its checkpoint"
-    )]
-    NameTaken { state: State },
-    #[error("a rescale is under way")]
-    RescaleUnderWay,
-    #[error("the job has that size already")]
-    SameSize,
-    #[error(
-        "the new size needs {needed} more slots and {free} are free, so the job keeps running as it is; start more workers"
-    )]
-    TooFewSlots { needed: u32, free: u32 },
-    #[error(
-        "the checkpoint of vertex `{vertex}` needs a vertex of that id with a max-parallelism of {key_groups}; keep it, or start without state"
-    )]
-    StateDoesNotFit { vertex: VertexId, key_groups: u32 },
-    #[error("the job has too much checkpointed state for {tasks} tasks")]
-    RecordTooLarge { tasks: u32 },
-}
-
-impl From<SpecError> for Refusal {
-    fn from(error: SpecError) -> Self {
-        Self::Invalid {
-            problem: error.to_string(),
-        }
-    }
-}
-
-/// `1 task`, `2 tasks`.
-fn count(number: u32, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 fn roughly(millis: u64) -> Roughly {
     Roughly(Duration::from_millis(millis))
 }
@@ -200,7 +159,7 @@ fn sizes(to: &Parallelism, from: Option<&Parallelism>) -> String {
 
 impl Why {
     /// It is the first thing that follows from a command or a proposal.
-    pub fn is_request(&self) -> bool {
+    pub(crate) fn is_request(&self) -> bool {
         matches!(
             self,
             Self::Submitted { .. }
@@ -256,7 +215,7 @@ impl fmt::Display for Cause {
 
 impl fmt::Display for Why {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tasks = |number: &u32| count(*number, "task");
+        let tasks = |number: &u32| Count(*number, "task");
         match self {
             Self::Submitted {
                 tasks: all,
@@ -266,7 +225,7 @@ impl fmt::Display for Why {
                     f,
                     "submitted, with {} in {}",
                     tasks(all),
-                    count(*regions, "region")
+                    Count(*regions, "region")
                 )
             }
             Self::WaitingForSlots {
@@ -288,7 +247,7 @@ impl fmt::Display for Why {
                     write!(
                         f,
                         ", not counting {}",
-                        count(*suspect_workers, "suspect worker")
+                        Count(*suspect_workers, "suspect worker")
                     )?;
                 }
                 Ok(())
@@ -302,7 +261,7 @@ impl fmt::Display for Why {
                     f,
                     "deployed {} on {}",
                     tasks(started),
-                    count(*workers, "worker")
+                    Count(*workers, "worker")
                 )?;
                 checkpoint.map_or(Ok(()), |checkpoint| {
                     write!(f, ", from checkpoint {checkpoint}")
@@ -322,7 +281,7 @@ impl fmt::Display for Why {
                 "{}; restarting {some} of {} ({}) in {}, as attempt {attempt}",
                 cause.and_others(*failed),
                 tasks(of_tasks),
-                count(*regions, "region"),
+                Count(*regions, "region"),
                 roughly(*delay_ms)
             ),
             Self::FailureMerged {

@@ -85,20 +85,6 @@ impl Job {
         match end {
             End::Failed(failure) => {
                 let known_loss = was_active && self.mark_lost_inputs(task, failure);
-                let topology = self.regions.topology();
-                let id = &topology.ids()[topology.locate(task).0];
-                let vertex = self.record.spec.vertices.iter().find(|it| it.id == *id);
-                let secrets = vertex.map(|it| Secrets::of(&it.environment, &it.command));
-                let secrets = secrets.unwrap_or_default();
-                let cause = Cause::TaskFailed {
-                    task: name,
-                    attempt: self.record.tasks[task as usize].attempt,
-                    worker: pool.name(worker),
-                    message: secrets.hidden(&failure.message),
-                    exit_code: failure.exit_code,
-                    signal: failure.signal,
-                    stderr_tail: secrets.hidden(&failure.stderr_tail),
-                };
                 // One that was being stopped, or ran into a loss that is known, is a consequence.
                 // So is one that lost a partner to an outage of Weir's; a real fault will recur.
                 let blame = if was_active && !known_loss && !in_outage {
@@ -106,7 +92,22 @@ impl Job {
                 } else {
                     Blame::Free
                 };
-                self.failures.add(task, blame, || cause);
+                self.failures.add(task, blame, || {
+                    let topology = self.regions.topology();
+                    let id = &topology.ids()[topology.locate(task).0];
+                    let vertex = self.record.spec.vertices.iter().find(|it| it.id == *id);
+                    let secrets = vertex.map(|it| Secrets::of(&it.environment, &it.command));
+                    let secrets = secrets.unwrap_or_default();
+                    Cause::TaskFailed {
+                        task: name,
+                        attempt: self.record.tasks[task as usize].attempt,
+                        worker: pool.name(worker),
+                        message: secrets.hidden(&failure.message),
+                        exit_code: failure.exit_code,
+                        signal: failure.signal,
+                        stderr_tail: secrets.hidden(&failure.stderr_tail),
+                    }
+                });
             }
             _ if !was_active => {}
             End::Finished {

@@ -38,13 +38,13 @@ impl Job {
     }
 
     /// Whether it is on its way to being suspended.
-    pub fn is_halting(&self) -> bool {
+    pub(crate) fn is_halting(&self) -> bool {
         let suspends = |rescale: &Rescale| rescale.suspends;
         self.record.state == State::Suspending || self.record.rescale.as_ref().is_some_and(suspends)
     }
 
     /// The size for `spec`: a vertex that has been rescaled keeps its size, as far as it may.
-    pub fn size_in(&self, spec: &Spec) -> Result<Parallelism, Refusal> {
+    pub(crate) fn size_in(&self, spec: &Spec) -> Result<Parallelism, Refusal> {
         spec.check(self.record.batch)?;
         let (mut size, in_file) = (spec.parallelism(), self.record.spec.parallelism());
         for vertex in spec.graph(self.record.batch)?.vertices() {
@@ -75,7 +75,7 @@ impl Job {
     }
 
     /// Whether each region that takes checkpoints has completed one since the job was submitted.
-    pub fn has_checkpointed(&self) -> bool {
+    pub(crate) fn has_checkpointed(&self) -> bool {
         self.regions
             .all()
             .filter(|&region| self.takes_checkpoints(region))

@@ -91,7 +91,7 @@ impl Job {
         self.record.budget.attempts()
     }
 
-    pub fn backoff_until(&self) -> Option<Time> {
+    pub(crate) fn backoff_until(&self) -> Option<Time> {
         let charged = self.record.incident.filter(|incident| incident.charged);
         charged.map(|incident| incident.due)
     }
