@@ -132,6 +132,10 @@ impl Calling {
         self.in_flight
     }
 
+    pub(super) fn not_before(&self) -> Time {
+        self.not_before
+    }
+
     pub(super) fn pause(&mut self, now: Time) {
         self.not_before = now + PAUSE;
     }
@@ -146,38 +150,15 @@ impl Calling {
 }
 
 impl Fleet {
-    /// Lets time pass, and returns the calls that are due. Commit the changes before making them.
-    pub fn advance(&mut self, at: &Moment) -> Vec<Order> {
-        let mut orders = Vec::new();
-        for id in self.busy.clone() {
-            let Some(Some(mut order)) = self.edit(&id, |job, scene| job.advance(scene, at)) else {
-                continue;
-            };
-            if let Call::Submit(submission) = &mut order.call {
-                let is_sibling =
-                    |job: &&Job| job.spec.is_some() && job.flink_name == submission.flink_name;
-                submission.siblings = self
-                    .jobs_on(&id.cluster())
-                    .filter(is_sibling)
-                    .map(|job| job.run.id.clone())
-                    .collect();
-            }
-            orders.push(order);
+    /// Tells a submission which runs of its name are Weir's own.
+    pub(super) fn with_siblings(&self, mut order: Order) -> Order {
+        if let Call::Submit(submission) = &mut order.call {
+            let is_sibling =
+                |job: &&Job| job.spec.is_some() && job.flink_name == submission.flink_name;
+            let siblings = self.jobs_on(&order.job.cluster()).filter(is_sibling);
+            submission.siblings = siblings.map(|job| job.run.id.clone()).collect();
         }
-        orders
-    }
-
-    /// The next time at which [`Self::advance`] has something to do, unless an input comes first.
-    pub fn next_deadline(&self, now: Time) -> Option<Time> {
-        let deadlines = self
-            .busy
-            .iter()
-            .filter_map(|id| self.jobs.get(id))
-            .flat_map(|job| match job.phase {
-                Phase::Waiting { until, .. } => [job.calling.not_before, until],
-                _ => [job.calling.not_before; 2],
-            });
-        deadlines.filter(|&deadline| deadline > now).min()
+        order
     }
 
     pub fn answer(&mut self, id: &JobId, ticket: u64, mut answer: Answer, at: &Moment) {
@@ -200,7 +181,7 @@ impl Fleet {
 }
 
 impl Job {
-    fn advance(&mut self, scene: &Scene, at: &Moment) -> Option<Order> {
+    pub(super) fn advance(&mut self, scene: &Scene, at: &Moment) -> Option<Order> {
         if self.calling.in_flight || scene.silence(at.now).is_some() {
             return None;
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+use super::agenda::Agenda;
 use super::blocker::Blocker;
 use super::cluster::{Cluster, Silence};
 use super::history::Entry;
@@ -93,8 +94,9 @@ pub struct Fleet {
     pub(super) jobs: BTreeMap<JobId, Job>,
     /// Has an entry for each configured cluster, and for that of each job.
     pub(super) clusters: BTreeMap<ClusterId, Cluster>,
-    /// The jobs that wait for a call or a deadline, so that the rest cost nothing between polls.
+    /// The jobs that are not at rest, and that the next [`Self::advance`] is to look at.
     pub(super) busy: BTreeSet<JobId>,
+    pub(super) agenda: Agenda,
     pub(super) desk: Desk,
     changed: BTreeSet<JobId>,
 }
@@ -112,6 +114,7 @@ impl Fleet {
             jobs: BTreeMap::new(),
             clusters,
             busy: BTreeSet::new(),
+            agenda: Agenda::default(),
             desk: Desk::default(),
             changed: BTreeSet::new(),
         };
@@ -125,6 +128,7 @@ impl Fleet {
     pub fn observe(&mut self, observation: &Observation, at: &Moment) {
         if let Observation::Cluster(seen) = observation {
             self.watch_for_outage(seen, at.now);
+            self.wake(&seen.cluster);
         }
         // A poll may have been under way when its cluster was removed.
         let watched = self.config.clusters.contains_key(observation.cluster());

@@ -6,6 +6,7 @@
 //! again, and each is safe to repeat.
 
 mod adoption;
+mod agenda;
 mod blocker;
 mod brake;
 mod calls;

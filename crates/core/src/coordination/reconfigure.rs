@@ -114,6 +114,7 @@ impl Fleet {
             self.clusters.entry(id.clone()).or_default();
         }
         self.config = config;
+        self.wake_all();
     }
 
     /// Drops all that Weir has of the jobs of a cluster that is no longer configured.

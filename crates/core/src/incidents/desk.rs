@@ -58,6 +58,7 @@ pub struct Desk {
     /// The trouble that each job's state last showed.
     pub(super) shown: BTreeMap<JobId, Option<Kind>>,
     pauses: BTreeMap<Scope, Pause>,
+    pause_changes: u64,
     pub(super) alerts: BTreeMap<String, Alert>,
     /// The newest incidents, by when they were noticed. One may close before it has been alerted.
     pub(super) unalerted: BTreeSet<(Time, Scope, String)>,
@@ -114,6 +115,7 @@ impl Desk {
     pub fn pause(&mut self, scope: Scope, note: &str, now: Time) {
         let since = self.pauses.get(&scope).map_or(now, |pause| pause.since);
         let note = clip(note, LONGEST_NOTE);
+        self.pause_changes += 1;
         self.changed.insert(PageId::Pause(scope.clone()));
         self.pauses
             .insert(scope.clone(), Pause { scope, since, note });
@@ -122,9 +124,15 @@ impl Desk {
     /// Lifts the pause of exactly this scope. Returns whether there was one.
     pub fn unpause(&mut self, scope: &Scope) -> bool {
         let lifted = self.pauses.remove(scope).is_some();
+        self.pause_changes += u64::from(lifted);
         self.changed
             .extend(lifted.then(|| PageId::Pause(scope.clone())));
         lifted
+    }
+
+    /// Counts up whenever a pause is set or lifted.
+    pub(crate) fn pause_changes(&self) -> u64 {
+        self.pause_changes
     }
 
     pub fn pauses(&self) -> impl Iterator<Item = &Pause> {

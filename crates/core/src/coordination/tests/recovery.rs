@@ -277,3 +277,24 @@ fn an_advised_job_is_not_resubmitted() {
     );
     assert!(rig.status(&id).reason.text.contains("only advised"));
 }
+
+#[test]
+fn jobs_that_fail_together_are_resubmitted_in_turn_without_waiting_for_a_poll() {
+    let mut rig = Rig::new(&[("weir.brakes.actions-per-cluster", "1")]);
+    for name in ["a", "b", "c", "d"] {
+        rig.submit(spec(name, &[], &[]));
+    }
+    rig.runs.iter_mut().for_each(|run| run.fail(None, 0));
+    rig.poll();
+    let due = rig.fleet.next_deadline(rig.now).unwrap();
+    assert!(
+        rig.fleet.busy.is_empty(),
+        "no message looks at them meanwhile"
+    );
+    rig.now = due + std::time::Duration::from_secs(5);
+    rig.command(|_, _| ());
+    assert_eq!(
+        (rig.runs.len(), rig.fleet.next_deadline(rig.now)),
+        (8, None)
+    );
+}
