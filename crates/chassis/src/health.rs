@@ -71,6 +71,13 @@ impl Health {
         let _ = self.0.subscribe().wait_for(all_serving).await;
     }
 
+    /// Waits until no service of this process is about to serve.
+    pub async fn all_started(&self) {
+        let all_started =
+            |services: &BTreeMap<_, _>| services.values().all(|it| *it != Standing::Starting);
+        let _ = self.0.subscribe().wait_for(all_started).await;
+    }
+
     /// Serves `/healthz`, which answers while the process runs, `/readyz`, `/metrics` and `pages`.
     pub async fn serve(
         self,

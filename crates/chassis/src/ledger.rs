@@ -22,7 +22,7 @@ use weir_proto::v1::Record;
 use weir_proto::v1::record::{Outgoing, Position};
 
 use crate::bus::{Bus, Stream};
-use crate::record::{Book, CLAIM, FORMAT, KEEP_FORGOTTEN, Stage, is_same, millis};
+use crate::record::{self, Book, CLAIM, FORMAT, KEEP_FORGOTTEN, Stage, is_same, millis};
 use crate::store::Store;
 use crate::{Service, clock, fault, trace};
 
@@ -59,7 +59,7 @@ impl Commit {
     pub fn new(job: &JobId, state: &impl Serialize, outbox: Vec<Outgoing>) -> anyhow::Result<Self> {
         Ok(Self {
             job: job.clone(),
-            state: rmp_serde::to_vec_named(state)?.into(),
+            state: record::pack(state)?,
             outbox,
         })
     }
@@ -116,7 +116,7 @@ impl Ledger {
             let batch: Vec<_> = records.by_ref().take(ADOPTED_AT_ONCE).collect();
             for (record, _) in batch.iter().filter(|(it, _)| !it.state.is_empty()) {
                 let job = JobId::from(record.job.as_str());
-                match rmp_serde::from_slice(&record.state) {
+                match record::unpack(record) {
                     Ok(state) => drop(states.insert(job, state)),
                     // The error could quote a secret. The record stays, for a Weir that can read it.
                     Err(_) => {
@@ -151,7 +151,7 @@ impl Ledger {
             let is_rewritten = acting == Acting::OnRecords || held == Held::OnDisk || is_unsent;
             if is_rewritten {
                 // The version stays, so that a disk which knows more still wins later.
-                (record.format, record.epoch) = (FORMAT, self.epoch());
+                record.epoch = self.epoch();
                 for_nats.push(record.clone());
             } else {
                 self.note_if_forgotten(&record);

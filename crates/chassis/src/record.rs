@@ -7,7 +7,10 @@ use std::time::Duration;
 use anyhow::ensure;
 use async_nats::jetstream::consumer::DeliverPolicy;
 use async_nats::jetstream::message::PublishMessage;
+use bytes::Bytes;
 use prost::Message;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use weir_core::time::Time;
 use weir_proto::v1::Record;
 
@@ -46,6 +49,18 @@ pub(crate) fn check_format(format: u32, of: &dyn Display) -> Result<(), NewerFor
         return Err(NewerFormat { of, format });
     }
     Ok(())
+}
+
+/// A state as the present format holds it.
+pub(crate) fn pack(state: &impl Serialize) -> anyhow::Result<Bytes> {
+    Ok(lz4_flex::compress_prepend_size(&rmp_serde::to_vec_named(state)?).into())
+}
+
+pub(crate) fn unpack<State: DeserializeOwned>(record: &Record) -> anyhow::Result<State> {
+    Ok(match record.format {
+        ..=1 => rmp_serde::from_slice(&record.state)?,
+        _ => rmp_serde::from_slice(&lz4_flex::decompress_size_prepended(&record.state)?)?,
+    })
 }
 
 pub(crate) fn millis(time: Time) -> u64 {

@@ -46,12 +46,12 @@ fn names_a_secret(name: &str) -> bool {
 /// The places in a text that hold a secret, in order and apart.
 fn places(text: &str) -> Vec<Range<usize>> {
     let (mut found, mut done) = (Vec::new(), 0);
-    for (at, sign) in text.match_indices([':', '=']) {
-        if at < done {
+    for (at, sign) in text.bytes().enumerate() {
+        if !matches!(sign, b':' | b'=') || at < done {
             continue;
         }
         let (before, after) = (&text[..at], &text[at + 1..]);
-        let place = if sign == "=" {
+        let place = if sign == b'=' {
             let is_part = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
             let name = &before[before.trim_end_matches(is_part).len()..];
             names_a_secret(name).then(|| value_in(after))

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
-use tokio::time::Interval;
+use tokio::time::{Interval, timeout};
 use weir_chassis::bus::Bus;
 use weir_chassis::mirror::Mirror;
 use weir_chassis::watchlist::Watchlist;
@@ -36,6 +36,9 @@ pub async fn run(chassis: Chassis, config: Arc<WeirConfig>) -> anyhow::Result<()
         let mut glancing = clock::every(glance::SOONEST);
         let mut exporting = std::pin::pin!(chassis.bus.export_polls_that_matter());
         chassis.health.serving(SERVICE);
+        // A poll that the other services miss would not be made again for a whole cycle.
+        let _ = timeout(cycle.period(), chassis.health.all_started()).await;
+        cycle.reset_immediately();
         loop {
             tokio::select! {
                 followed = mirror.follow() => followed?,

@@ -22,6 +22,10 @@ use clap::Parser;
 use crate::args::{Cli, Command, ConfigCommand, WhatIfCommand};
 use crate::client::{adopt, config, events, explain, jobs, operations, steer, submit, with_api};
 
+/// With a large fleet, the system's allocator takes a third of the processor time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,

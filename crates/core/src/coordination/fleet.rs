@@ -177,6 +177,8 @@ impl Fleet {
         let fresh = |id: JobId| {
             let entries = self.jobs.get_mut(&id).map(|job| {
                 (job.dirty, job.last_commit) = (false, now);
+                // A commit without news is routine, and nothing waits for it.
+                job.history.pack();
                 job.history.take_fresh()
             });
             let entries = entries.unwrap_or_default();

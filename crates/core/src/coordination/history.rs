@@ -12,8 +12,8 @@ use crate::time::Time;
 /// The history is part of the job's record, which has to fit into one NATS message.
 const MOST_ENTRIES: usize = 100;
 const MOST_TEXT_BYTES: usize = 64 << 10;
-/// Packing takes a millisecond, so it waits until there are more than this many.
-const MOST_UNPACKED: usize = 3;
+/// Packing takes a millisecond, so amid decisions it waits until there are more than this many.
+const MOST_UNPACKED: usize = 20;
 const DEFLATE_LEVEL: u8 = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,7 +96,11 @@ impl History {
         fresh
     }
 
-    fn pack(&mut self) {
+    /// Does nothing while there are fresh entries.
+    pub(super) fn pack(&mut self) {
+        if self.entries.len() <= 1 || self.fresh > 0 {
+            return;
+        }
         let mut earlier = self.entries();
         let last = earlier.pop();
         if let Ok(bytes) = rmp_serde::to_vec_named(&earlier) {
@@ -131,6 +135,7 @@ mod tests {
             assert_eq!(history.take_fresh()[0].serial, serial);
         }
         assert_eq!(serials(&history), Vec::from_iter(31..=130));
+        history.pack();
         let [stored, plain] = [
             rmp_serde::to_vec_named(&history),
             rmp_serde::to_vec_named(&history.entries()),

@@ -244,15 +244,12 @@ impl Job {
 
     /// Who asked for a start that had to wait, and so comes after their call has been answered.
     fn waiting_asker(&self) -> Option<String> {
-        let entries: Vec<_> = self.history().collect();
-        let waits = |entry: &&Entry| {
-            entry.state == JobState::Submitting && entry.reason.code != "submitted"
-        };
-        let mut waiting = entries.into_iter().rev().take_while(waits);
+        let waits =
+            |entry: &Entry| entry.state == JobState::Submitting && entry.reason.code != "submitted";
+        let mut waiting = self.history().into_iter().rev().take_while(waits);
         waiting
             .find(|entry| entry.reason.code == "start_requested")?
             .asked_by
-            .clone()
     }
 
     /// Takes in what a search of the checkpoint folder found: `Err` if it could not be read.

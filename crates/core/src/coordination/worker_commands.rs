@@ -268,9 +268,8 @@ impl WorkerJobs {
             because,
             held_by,
         };
-        if self
-            .history(id)
-            .last()
+        if (self.dossiers.get(id))
+            .and_then(|dossier| dossier.history.last())
             .is_none_or(|last| last.reason.text != advice.to_string())
         {
             self.note(id, &advice, at);

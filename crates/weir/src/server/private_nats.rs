@@ -72,6 +72,9 @@ impl PrivateNats {
             .arg(program)
             .args(["--config", "server.conf"])
             .current_dir(folder)
+            // Its heap is mostly blocks of messages, which are cheap to collect and would
+            // otherwise be let grow to twice their size.
+            .env("GOGC", env::var_os("GOGC").unwrap_or_else(|| "20".into()))
             // Ctrl-C reaches Weir alone, which needs the server while it stops.
             .process_group(0)
             .stdin(Stdio::piped())

@@ -9,7 +9,7 @@ use weir_proto::v1::control_service_client::ControlServiceClient;
 use weir_proto::v1::dashboard_service_client::DashboardServiceClient;
 use weir_proto::v1::{self, scope::Extent};
 
-use crate::interfaces::job;
+use crate::interfaces::{jar_of, job};
 use crate::report::Column;
 
 const ROUNDS: usize = 300;
@@ -92,7 +92,7 @@ async fn changes(control: &mut Control, column: &mut Column) -> Result<()> {
     let mut jar = String::new();
     let upload = async |round: usize| {
         let chunks = [v1::UploadJarRequest {
-            chunk: vec![round as u8 + 1; 1 << 20],
+            chunk: jar_of(round),
         }];
         let uploaded = control.upload_jar(tokio_stream::iter(chunks)).await;
         jar = uploaded.expect("an upload").into_inner().sha256;

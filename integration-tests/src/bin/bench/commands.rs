@@ -7,7 +7,7 @@ use anyhow::Result;
 use weir_integration_tests::times::Times;
 use weir_integration_tests::weir::Weir;
 
-use crate::interfaces::job;
+use crate::interfaces::{jar_of, job};
 use crate::report::Column;
 
 /// Each with its rounds. `JOB` is another job in each round, and `N` the round's number.
@@ -61,7 +61,7 @@ const CHANGE_ROUNDS: usize = 5;
 const PAUSE: Duration = Duration::from_millis(30);
 
 pub(crate) async fn time(weir: &Weir) -> Result<Column> {
-    fs::write(weir.dir().join("job.jar"), vec![0; 1 << 20])?;
+    fs::write(weir.dir().join("job.jar"), jar_of(CHANGE_ROUNDS))?;
     let mut column = Column::new();
     // A restore has the services start again, so it comes last.
     for (group, commands) in CHANGES.into_iter().enumerate() {

@@ -21,6 +21,13 @@ pub(crate) fn job(group: usize, round: usize) -> String {
     format!("job-{:05}", (group * 10 + round) % JOBS_A_CLUSTER as usize)
 }
 
+/// A mebibyte that passes for a jar, and differs by round.
+pub(crate) fn jar_of(round: usize) -> Vec<u8> {
+    let mut jar = b"PK".to_vec();
+    jar.resize(1 << 20, round as u8);
+    jar
+}
+
 pub(crate) async fn run() -> Result<()> {
     let veterans = Veterans::raise()?;
     let (mut by_call, mut by_command, mut by_view) = (Vec::new(), Vec::new(), Vec::new());

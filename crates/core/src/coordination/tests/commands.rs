@@ -231,8 +231,9 @@ fn the_start_of_a_failed_job_names_who_asked_even_if_its_checkpoint_has_to_be_so
             fleet.restart(&id, &StartFrom::Newest, PLAIN, at).unwrap();
             fleet.attribute("ann");
         });
-        let entries = rig.fleet.job(&id).unwrap().history().skip(before);
-        let named: Vec<_> = entries
+        let entries = rig.fleet.job(&id).unwrap().history();
+        let named: Vec<_> = entries[before..]
+            .iter()
             .map(|it| (it.reason.code.as_str(), it.asked_by.as_deref()))
             .collect();
         assert!(named.contains(&("submitted", Some("ann"))), "{named:?}");

@@ -47,7 +47,7 @@ pub(super) fn crash_loop(rig: &mut Rig, id: &JobId) {
 }
 
 pub(super) fn held_by(rig: &Rig, id: &JobId) -> String {
-    let last = *rig.history(id).last().unwrap();
+    let last = rig.history(id).pop().unwrap();
     last.facts["held_by"]["code"].as_str().unwrap().to_owned()
 }
 

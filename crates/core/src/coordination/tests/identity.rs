@@ -24,8 +24,8 @@ fn a_discovered_jobs_history_and_settings_outlive_its_flink_ids() {
     rig.poll();
     let codes: Vec<_> = rig
         .history(&id)
-        .iter()
-        .map(|reason| reason.code.as_str())
+        .into_iter()
+        .map(|reason| reason.code)
         .collect();
     assert_eq!(
         codes,

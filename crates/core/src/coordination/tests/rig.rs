@@ -167,13 +167,9 @@ impl Rig {
         (status.state, status.reason.code)
     }
 
-    pub(super) fn history(&self, id: &JobId) -> Vec<&Reason> {
-        self.fleet
-            .job(id)
-            .unwrap()
-            .history()
-            .map(|entry| &entry.reason)
-            .collect()
+    pub(super) fn history(&self, id: &JobId) -> Vec<Reason> {
+        let entries = self.fleet.job(id).unwrap().history();
+        entries.into_iter().map(|entry| entry.reason).collect()
     }
 
     /// `kill -9`, and a start from what was committed.

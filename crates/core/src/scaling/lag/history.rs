@@ -101,10 +101,12 @@ impl History {
     fn close_step(&mut self) {
         let (sum, count, need) = std::mem::take(&mut self.open);
         let mean = sum / f64::from(count);
-        self.steps
-            .push_back((count > 0).then(|| Step(mean as f32, need.max(mean) as f32)));
-        if self.steps.len() > MOST_STEPS {
+        if self.steps.len() >= MOST_STEPS {
             self.steps.pop_front();
         }
+        // This is the largest thing kept of a job, so it gets no room to spare.
+        self.steps.reserve_exact(1);
+        self.steps
+            .push_back((count > 0).then(|| Step(mean as f32, need.max(mean) as f32)));
     }
 }
