@@ -24,8 +24,20 @@ export const gravity = ({ kind, severity }) => ({
   label: words(kind.replace("INCIDENT_KIND_", "").toLowerCase()),
 });
 
-/** @param {v1.Incident} incident @param {boolean} namesJob */
-export function incidentEntry(incident, namesJob) {
+/**
+ * @param {v1.Incident[]} incidents
+ * @param {Element} list where they go. One that is open there stays so, even if it has moved.
+ * @param {boolean} namesJob
+ */
+export function incidentEntries(incidents, list, namesJob) {
+  const opened = new Set(
+    [...list.querySelectorAll("[open]")].map((it) => it.getAttribute("data-key")),
+  );
+  return incidents.map((incident) => entry(incident, opened.has(incident.id), namesJob));
+}
+
+/** @param {v1.Incident} incident @param {boolean} open @param {boolean} namesJob */
+function entry(incident, open, namesJob) {
   const { level, label } = gravity(incident);
   const start = millis(incident.start_time);
   const title = h(
@@ -54,7 +66,7 @@ export function incidentEntry(incident, namesJob) {
   ]);
   return h(
     "details",
-    { class: "entry brief", "data-key": incident.id },
+    { class: "entry brief", "data-key": incident.id, open },
     summary,
     facts(known, steps),
   );

@@ -24,8 +24,11 @@ export const LEVELS = /** @type {const} */ ([
  */
 /** @typedef {Verdict & {job: v1.Job, lag?: number, objective?: number}} Standing */
 
-/** A state that is not listed is a passing one. @type {Partial<Record<v1.JobState, Level>>} */
-const STATES = {
+/**
+ * A state that is not listed is a passing one.
+ * @type {Partial<Record<v1.JobState | v1.WorkerState, Level>>}
+ */
+export const STATES = {
   JOB_STATE_FAILED: "critical",
   JOB_STATE_LOST: "critical",
   JOB_STATE_FAILING: "critical",
@@ -33,9 +36,13 @@ const STATES = {
   JOB_STATE_UNREACHABLE: "warning",
   JOB_STATE_RESTARTING: "warning",
   JOB_STATE_WAITING: "warning",
+  JOB_STATE_RUNNING: "healthy",
   JOB_STATE_FINISHED: "ended",
   JOB_STATE_CANCELLED: "ended",
   JOB_STATE_SUSPENDED: "ended",
+  WORKER_STATE_LOST: "critical",
+  WORKER_STATE_SUSPECT: "warning",
+  WORKER_STATE_READY: "healthy",
 };
 
 /** The autoscaler's reasons that do not mean that all is well. @type {Record<string, [Level, string]>} */

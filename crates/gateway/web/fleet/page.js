@@ -1,9 +1,9 @@
 // Every job, worst first.
 
-import { incidentEntry } from "../incidents.js";
-import { call, pages } from "../lib/api.js";
+import { incidentEntries } from "../incidents.js";
+import { pages } from "../lib/api.js";
 import { h, on, patch } from "../lib/dom.js";
-import { number } from "../lib/format.js";
+import { count, number } from "../lib/format.js";
 import { choice, empty, notices } from "../lib/widgets.js";
 import { needsAttention, standingOf, worstFirst } from "../standing.js";
 import { jobTable } from "./table.js";
@@ -13,6 +13,8 @@ import { totals } from "./totals.js";
 
 /** The search covers every job, but only this many rows are drawn until more are asked for. */
 const ROWS_AT_ONCE = 100;
+/** A refresh lists every job, so a large fleet waits longer, and a tab costs the gateway no more. */
+const PAUSE_MS = { least: 3000, eachJob: 1 };
 
 /** @type {Record<string, [label: string, admits: (standing: Standing) => boolean]>} */
 const FILTERS = {
@@ -27,8 +29,9 @@ export function showFleet({ root, live }) {
   const asked = new URLSearchParams(location.hash.split("?")[1]);
   let filter = asked.get("show") ?? "all";
   let rows = ROWS_AT_ONCE;
-  /** @type {Standing[] | undefined} */
-  let fleet;
+  /** @type {Standing[]} */
+  let fleet = [];
+  let isWhole = false;
 
   const search = h("input", {
     type: "search",
@@ -37,7 +40,7 @@ export function showFleet({ root, live }) {
     value: asked.get("q") ?? "",
   });
   const [summary, filters] = [h("div", "stack"), h("div")];
-  const list = h("div", "scroll", empty("Loading…", ""));
+  const list = h("div", "scroll", nothing(0, isWhole));
   root.append(
     h("h1", {}, "Jobs"),
     summary,
@@ -45,7 +48,6 @@ export function showFleet({ root, live }) {
   );
 
   function draw() {
-    if (!fleet) return;
     const found = fleet.filter(matching(search.value));
     /** @type {Parameters<typeof choice>[1]} */
     const options = Object.entries(FILTERS).map(([name, [label, admits]]) => [
@@ -57,7 +59,7 @@ export function showFleet({ root, live }) {
     const more = shown.length - rows;
     patch(
       list,
-      shown.length > 0 ? jobTable(shown.slice(0, rows)) : nothing(fleet.length),
+      shown.length > 0 ? jobTable(shown.slice(0, rows)) : nothing(fleet.length, isWhole),
       more > 0 && h("button", { class: "more", "data-more": true }, `Show more (${number(more)})`),
     );
   }
@@ -85,28 +87,41 @@ export function showFleet({ root, live }) {
   };
   addEventListener("keydown", focusSearch, { signal: live.signal });
 
+  /** The totals wait for the last page, in which the trouble may be. @param {v1.ListJobsResponse[]} found */
+  function showFirst(found) {
+    // Only as the pages double, so that all the sorting costs no more than twice the last.
+    if (isWhole || !Number.isInteger(Math.log2(found.length))) return;
+    fleet = ranked(found);
+    const loading = `Still loading: these are only the first ${count(fleet.length, "job")}.`;
+    patch(summary, notices([loading, ...found.flatMap((page) => page.warnings)]));
+    draw();
+  }
+
   document.title = "Weir";
-  live.poll(3000, async (signal) => {
-    const [found, { incidents }] = await Promise.all([
-      pages("ControlService/ListJobs", { signal }),
-      call("ControlService/ListIncidents", { open_only: true }, { signal }),
+  const pause = () => Math.max(PAUSE_MS.least, PAUSE_MS.eachJob * fleet.length);
+  live.poll(pause, async (signal) => {
+    const [found, open] = await Promise.all([
+      pages("ControlService/ListJobs", {}, { signal }, showFirst),
+      pages("ControlService/ListIncidents", { open_only: true }, { signal }),
     ]);
     // The rows tell of the others.
-    const wide = incidents
-      .filter((incident) => !incident.job)
-      .map((it) => incidentEntry(it, false));
-    fleet = found.flatMap((page) => page.jobs.map(standingOf)).sort(worstFirst);
+    const wide = open.flatMap((page) => page.incidents).filter((incident) => !incident.job);
+    fleet = ranked(found);
+    isWhole = true;
     const troubled = fleet.filter(needsAttention).length;
     document.title = troubled > 0 ? `(${troubled}) Weir` : "Weir";
     patch(
       summary,
       notices(found.flatMap((page) => page.warnings)),
       totals(fleet),
-      wide.length > 0 && h("section", "card timeline", wide),
+      wide.length > 0 && h("section", "card timeline", incidentEntries(wide, summary, false)),
     );
     draw();
   });
 }
+
+/** @param {v1.ListJobsResponse[]} found */
+const ranked = (found) => found.flatMap((page) => page.jobs.map(standingOf)).sort(worstFirst);
 
 /** @param {string} query */
 function matching(query) {
@@ -117,8 +132,9 @@ function matching(query) {
   };
 }
 
-/** @param {number} jobs */
-function nothing(jobs) {
+/** @param {number} jobs @param {boolean} isWhole */
+function nothing(jobs, isWhole) {
+  if (!isWhole) return empty("Loading…", "");
   return jobs > 0
     ? empty("No job matches", "Try fewer words, or another filter.")
     : empty(

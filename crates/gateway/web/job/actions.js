@@ -3,7 +3,7 @@
 import { call, messageOf } from "../lib/api.js";
 import { h, on, patch } from "../lib/dom.js";
 import { sentence, UNKNOWN } from "../lib/format.js";
-import { table } from "../lib/widgets.js";
+import { table, tableRow } from "../lib/widgets.js";
 
 /**
  * @typedef {object} Action
@@ -152,12 +152,7 @@ function sizes(job) {
       max: max_parallelism,
       required: true,
     });
-    const cells = [h("span", "name", name), parallelism, wanted.get(id) ?? UNKNOWN, input];
-    return h(
-      "tr",
-      {},
-      cells.map((cell) => h("td", {}, cell)),
-    );
+    return tableRow(h("span", "name", name), parallelism, wanted.get(id) ?? UNKNOWN, input);
   });
   return h("div", "sizes", table(["Vertex", "Now", "Called for", "New"], rows));
 }

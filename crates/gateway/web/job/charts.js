@@ -67,9 +67,10 @@ export class Charts {
         this.#series = (await call("ControlService/GetSeries", request, { signal })).series;
         patch(problem);
       } catch (error) {
+        if (signal.aborted) return;
         patch(problem, `These charts are not up to date: ${messageOf(error)}`);
       }
-      if (!live.signal.aborted) this.#draw();
+      this.#draw();
     });
     on(this.element, "span", (span) => {
       this.#span = span;

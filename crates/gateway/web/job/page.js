@@ -1,6 +1,6 @@
 // One job: how it stands, its graph, its charts and its timeline.
 
-import { incidentEntry } from "../incidents.js";
+import { incidentEntries } from "../incidents.js";
 import { call, hasCode, messageOf } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
 import { card, empty, notices } from "../lib/widgets.js";
@@ -40,6 +40,7 @@ export function showJob(view, id) {
     body.hidden = !job;
     actions.show(viewer.can_operate ? job : undefined);
     if (!job) {
+      document.title = "No such job · Weir";
       patch(title);
       return patch(summary, h("section", "card", empty("No such job", warnings.join())));
     }
@@ -51,10 +52,7 @@ export function showJob(view, id) {
     await graph.show(job, signal);
     const { incidents } = await call("ControlService/ListIncidents", { job: job.id }, { signal });
     incidentCard.hidden = incidents.length === 0;
-    patch(
-      incidentList,
-      incidents.map((it) => incidentEntry(it, false)),
-    );
+    patch(incidentList, incidentEntries(incidents, incidentList, false));
     charts.mark(timeline.events, incidents);
   });
 }

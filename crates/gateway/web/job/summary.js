@@ -15,7 +15,6 @@ import {
 import { pill, tile } from "../lib/widgets.js";
 import { isBehind, slotsChange } from "../standing.js";
 import { isAction } from "../timeline/kind.js";
-
 import { bottleneck } from "./findings.js";
 
 /** @import { Standing } from "../standing.js" */

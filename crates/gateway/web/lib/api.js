@@ -1,6 +1,8 @@
 // The gRPC API, through the gateway's JSON bridge.
 
 const SESSION = "weir.session";
+/** A gateway that has frozen must not leave old figures looking live. */
+const ANSWER_WITHIN_MS = 20_000;
 
 /** A refusal, with the name of its gRPC status. */
 export class ApiError extends Error {
@@ -56,8 +58,10 @@ async function post(method, request, { signal, token = session.get() ?? "" }) {
  * @param {Options} options
  * @returns {Promise<v1.Calls[Method]["response"]>}
  */
-export function call(method, request, options = {}) {
-  return post(method, request, options)
+export function call(method, request, { signal, token } = {}) {
+  const deadline = AbortSignal.timeout(ANSWER_WITHIN_MS);
+  const either = signal ? AbortSignal.any([signal, deadline]) : deadline;
+  return post(method, request, { token, signal: either })
     .then((response) => response.json())
     .catch(unanswered);
 }
@@ -84,21 +88,25 @@ export async function* stream(method, request, options) {
   }
 }
 
+/** @typedef {`ControlService/List${"Jobs" | "Workers" | "Incidents"}`} Listing */
+
 /**
  * Every page of a listing.
- * @template {"ControlService/ListJobs" | "ControlService/ListWorkers"} Method
+ * @template {Listing} Method
  * @param {Method} method
+ * @param {Partial<v1.Calls[Method]["request"]>} request
  * @param {Options} options
+ * @param {(pages: v1.Calls[Method]["response"][]) => void} soFar called while more are to come
  * @returns {Promise<v1.Calls[Method]["response"][]>}
  */
-export async function pages(method, options) {
+export async function pages(method, request, options, soFar = () => {}) {
   const all = [];
-  let token = "";
-  do {
-    const request = /** @type {v1.Calls[Method]["request"]} */ ({ page_token: token });
-    const page = await call(method, request, options);
+  let page_token = "";
+  for (;;) {
+    const page = await call(method, { ...request, page_token }, options);
     all.push(page);
-    token = page.next_page_token;
-  } while (token);
-  return all;
+    page_token = page.next_page_token;
+    if (!page_token) return all;
+    soFar(all);
+  }
 }

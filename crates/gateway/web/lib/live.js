@@ -2,9 +2,6 @@
 
 import { hasCode, messageOf, session } from "./api.js";
 
-/** A gateway that has frozen must not leave old figures looking live. */
-const ANSWER_WITHIN_MS = 20_000;
-
 /** The loops of one view. They end with it. */
 export class Live {
   #closed = new AbortController();
@@ -27,14 +24,14 @@ export class Live {
 
   /**
    * Runs `refresh` again and again, with a pause after each run. A failure marks the view as stale.
-   * @param {number} pauseMs
+   * @param {number | (() => number)} pauseMs
    * @param {(signal: AbortSignal) => Promise<void>} refresh
    * @returns {() => void} ends the current pause, or skips the next
    */
   poll(pauseMs, refresh) {
     return this.#repeat(pauseMs, async (signal) => {
       try {
-        await refresh(AbortSignal.any([signal, AbortSignal.timeout(ANSWER_WITHIN_MS)]));
+        await refresh(signal);
         this.#failures.delete(refresh);
       } catch (error) {
         if (signal.aborted) return;
@@ -55,7 +52,7 @@ export class Live {
 
   /**
    * A hidden tab asks for nothing and holds no stream: a browser has few connections to share.
-   * @param {number} pauseMs
+   * @param {number | (() => number)} pauseMs
    * @param {(signal: AbortSignal) => Promise<void>} run
    */
   #repeat(pauseMs, run) {
@@ -74,7 +71,10 @@ export class Live {
           wake = () => resolve(undefined);
         });
         if (!document.hidden) await run(running.signal);
-        await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, pauseMs))]);
+        // A run that has failed may have left a request or a stream open.
+        running.abort();
+        const pause = typeof pauseMs === "number" ? pauseMs : pauseMs();
+        await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, pause))]);
       }
     };
     loop();

@@ -62,6 +62,14 @@ export function table(titles, rows, kind = "") {
   return h("table", kind, h("thead", {}, h("tr", {}, head)), h("tbody", {}, rows));
 }
 
+/** @param {Child[]} cells */
+export const tableRow = (...cells) =>
+  h(
+    "tr",
+    {},
+    cells.map((cell) => h("td", {}, cell)),
+  );
+
 /** @param {{lag?: number, objective?: number}} figures in seconds */
 export function lagMeter({ lag, objective }) {
   if (lag === undefined) return h("span", "muted", UNKNOWN);

@@ -1,19 +1,6 @@
 // What sort of thing an event is.
 
-/** @type {Partial<Record<v1.JobState | v1.WorkerState, string>>} */
-const STATES = {
-  JOB_STATE_FAILED: "critical",
-  JOB_STATE_LOST: "critical",
-  JOB_STATE_FAILING: "critical",
-  JOB_STATE_RECOVERING: "critical",
-  JOB_STATE_RESTARTING: "warning",
-  JOB_STATE_UNREACHABLE: "warning",
-  JOB_STATE_WAITING: "warning",
-  JOB_STATE_RUNNING: "healthy",
-  WORKER_STATE_LOST: "critical",
-  WORKER_STATE_SUSPECT: "warning",
-  WORKER_STATE_READY: "healthy",
-};
+import { STATES } from "../standing.js";
 
 const RESCALES = ["rescaled", "resized_elsewhere"];
 const NEWS = ["discovered", "running", "advice"];
@@ -22,7 +9,10 @@ const NEWS = ["discovered", "running", "advice"];
 export function kindOf(event) {
   if (event.reason?.code === "advice") return "changing";
   const change = event.job_changed ?? event.worker_changed;
-  if (change) return STATES[change.state] ?? "changing";
+  if (change) {
+    const level = STATES[change.state];
+    return level && level !== "ended" ? level : "changing";
+  }
   if (event.failure_detected) return "critical";
   const diagnosis = event.health_diagnosed?.kind;
   if (diagnosis) return diagnosis === "INCIDENT_KIND_UNSPECIFIED" ? "hold" : "warning";

@@ -1,6 +1,6 @@
 // The incidents and decisions of all jobs.
 
-import { incidentEntry } from "../incidents.js";
+import { incidentEntries } from "../incidents.js";
 import { call } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
 import { card, empty } from "../lib/widgets.js";
@@ -16,7 +16,7 @@ export function showActivity(view) {
   view.root.append(h("h1", {}, "Activity"), columns);
   view.live.poll(3000, async (signal) => {
     const { incidents } = await call("ControlService/ListIncidents", {}, { signal });
-    const entries = incidents.slice(0, INCIDENTS_SHOWN).map((it) => incidentEntry(it, true));
+    const entries = incidentEntries(incidents.slice(0, INCIDENTS_SHOWN), list, true);
     patch(list, entries.length > 0 ? entries : empty("No incidents", "None is on record."));
   });
 }
