@@ -10,6 +10,9 @@ config:
   # Where people reach the dashboard.
   weir.dashboard.url: https://localhost:7461
 #  weir.clusters.prod.url: http://flink-jobmanager:8081
+# With a NATS cluster, whose election can take 9 s, so that workers' tasks run on through one. The
+# tasks of a frozen worker then take this long to be replaced.
+#  weir.workers.lease: 30 s
 
 # Instances of each service. One is at work, and the others stand by.
 replicas: 1
@@ -31,7 +34,8 @@ tls:
 
 nats:
   # For a NATS of your own, such as a three-node cluster: a Secret with its URLs and credentials
-  # under `url`, and its authority under `ca.crt`. Empty: the chart runs one server.
+  # under `url`, and its authority under `ca.crt`. Empty: the chart runs one server. With a
+  # cluster, see `weir.workers.lease` above.
   existingSecret: ""
   image: nats:2.11
   storage: 10Gi

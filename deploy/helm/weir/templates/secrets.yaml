@@ -4,6 +4,7 @@ metadata:
   {{- include "weir.metadata" (list . "config") | nindent 2 }}
 data:
   config.yaml: {{ toYaml .Values.config | b64enc }}
+  no-tokens: ""
 
 {{- if not .Values.token.existingSecret }}
 {{- $kept := include "weir.kept" (list . "token") | fromJson }}

@@ -115,7 +115,14 @@ spec:
         {{- if $gateway }}
         - name: tls
           secret: {secretName: {{ include "weir.secret" (list $ "tls") }}}
+        # The gateway does not start without its file of tokens, which the Secret need not have. The
+        # later source wins.
         - name: token
-          secret: {secretName: {{ include "weir.secret" (list $ "token") }}}
+          projected:
+            sources:
+              - secret:
+                  name: {{ include "weir.name" (list $ "config") }}
+                  items: [{key: no-tokens, path: tokens}]
+              - secret: {name: {{ include "weir.secret" (list $ "token") }}}
         {{- end }}
 {{- end }}
