@@ -27,6 +27,8 @@ pb = importlib.import_module("weir.v1.worker_pb2")
 SLOTS = 4
 STEP_S = 0.1
 SILENCE_S = 2.0
+# How many unanswered heartbeats are remembered.
+UNANSWERED = 4096
 
 Key = tuple[str, str, int, int]
 
@@ -166,6 +168,7 @@ def incarnation(address: str, tasks: Tasks) -> None:
         if tasks.has_news or not early:
             sequence, tasks.has_news = sequence + 1, False
             sent[sequence] = now
+            sent.pop(sequence - UNANSWERED, None)
             next_heartbeat = next_heartbeat if early else now + interval_s
             for report in tasks.reports.values():
                 report.epoch = tasks.epochs[report.job]
