@@ -173,11 +173,7 @@ fn run(
         rescales: Vec::new(),
     };
     while plant.advance() {
-        run.moments.push(Moment {
-            lag_s: plant.lag(),
-            slots: job.graph.slots(plant.size()),
-            tasks: plant.size().values().sum(),
-        });
+        run.moments.push(plant.moment());
         let Some(settings) = settings else { continue };
         let sample = plant.sample();
         let view = JobView {

@@ -10,6 +10,7 @@ use weir_core::graph::Parallelism;
 use weir_core::observation::{Counters, Reading, Sample, Skew, Times};
 use weir_core::time::Time;
 
+use crate::backtest::Moment;
 use crate::job::{Job, Work};
 use crate::traffic::{TICK, TICK_S, Traffic};
 
@@ -42,6 +43,7 @@ pub(crate) struct Plant<'a> {
     oldest: (usize, f64),
     change: Option<Change>,
     size: Parallelism,
+    slots: u32,
     work: Vec<Work>,
     /// Whether each vertex feeds the bottleneck, however indirectly.
     blocked: Vec<bool>,
@@ -62,6 +64,7 @@ impl<'a> Plant<'a> {
             oldest: (0, 0.0),
             change: None,
             size: Parallelism::new(),
+            slots: 0,
             work: Vec::new(),
             blocked: Vec::new(),
             running_since: Time::default(),
@@ -73,6 +76,7 @@ impl<'a> Plant<'a> {
     }
 
     fn start(&mut self, size: Parallelism, at: Time) {
+        self.slots = self.job.graph.slots(&size);
         self.work = self.job.work(&size);
         self.blocked = feeders_of_bottleneck(self.job, &self.work);
         self.tallies = vec![Tally::default(); self.work.len()];
@@ -141,6 +145,14 @@ impl<'a> Plant<'a> {
             if blocked && self.backlog > 0.0 {
                 tally.backpressured_s += seconds - busy;
             }
+        }
+    }
+
+    pub(crate) fn moment(&mut self) -> Moment {
+        Moment {
+            lag_s: self.lag(),
+            slots: self.slots,
+            tasks: self.size.values().sum(),
         }
     }
 

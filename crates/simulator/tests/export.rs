@@ -181,9 +181,20 @@ fn the_table_is_found_among_what_surrounds_it() {
             [RATES[2], RATES[1], RATES[0]],
         ),
         format!("{clean}{clean}"),
+        format!("{clean}{}", clean.replace(',', " ,\u{a0}")),
     ] {
         assert_eq!(assert_read(&text), [""; 0]);
     }
+}
+
+#[test]
+fn many_headings_above_many_remarks_are_not_multiplied() {
+    let header = format!(
+        "sep=,\nTime,orders{}{}",
+        ",".repeat(50_000),
+        "\nremark".repeat(50_000)
+    );
+    assert_read(&file(&header, ",", TIMES, RATES));
 }
 
 #[test]

@@ -121,7 +121,16 @@ pub(super) fn dates(
             cells[row]
         )
     };
-    let all = match order {
+    // A date that begins with its year reads the same in both orders.
+    let is_year_first = |cell: &Cell| {
+        let first = cell.text.split(['-', '/', '.']).next().unwrap_or_default();
+        first.len() == 4 && first.bytes().all(|byte| byte.is_ascii_digit())
+    };
+    let either = cells
+        .iter()
+        .all(is_year_first)
+        .then_some(DateOrder::DayFirst);
+    let all = match order.or(either) {
         Some(order) => read(order).map_err(unreadable)?,
         None => match (read(DateOrder::DayFirst), read(DateOrder::MonthFirst)) {
             (Err(one), Err(other)) => return Err(unreadable(one.max(other))),

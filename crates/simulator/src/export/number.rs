@@ -1,5 +1,7 @@
 //! Numbers as dashboards and spreadsheets write them: `1.2 K`, `1 234,5`, `15 ops/s`.
 
+use std::borrow::Cow;
+
 use anyhow::bail;
 
 use super::table::Cell;
@@ -129,22 +131,25 @@ impl<'a> Number<'a> {
         let (mark, thousands) = decimal.marks();
         let end = (self.digits.find([mark, 'e', 'E'])).unwrap_or(self.digits.len());
         let (whole, rest) = self.digits.split_at(end);
-        let groups: Vec<_> = whole
-            .split(|c| c == thousands || SPACES.contains(&c))
-            .collect();
-        let is_grouped = match groups[..] {
-            [first, ref middle @ .., last] => {
-                let first = first.trim_start_matches(['-', '+']);
-                // India groups the higher digits in twos.
-                (1..=3).contains(&first.len())
-                    && !first.starts_with('0')
-                    && middle.iter().all(|group| (2..=3).contains(&group.len()))
-                    && last.len() == 3
+        let is_gap = |c: char| c == thousands || SPACES.contains(&c);
+        let (mut groups, mut digits) = (whole.split(is_gap), Cow::Borrowed(self.digits));
+        if let (Some(first), Some(last)) = (groups.next(), groups.next_back()) {
+            let first = first.trim_start_matches(['-', '+']);
+            // India groups the higher digits in twos.
+            let is_grouped = (1..=3).contains(&first.len())
+                && !first.starts_with('0')
+                && groups.all(|group| (2..=3).contains(&group.len()))
+                && last.len() == 3;
+            if !is_grouped {
+                return None;
             }
-            _ => true,
-        };
-        let number: f64 = (groups.concat() + &rest.replace(mark, ".")).parse().ok()?;
-        Some(number * self.factor).filter(|number| is_grouped && number.is_finite())
+            digits = (whole.replace(is_gap, "") + rest).into();
+        }
+        if decimal == Decimal::Comma && rest.contains(mark) {
+            digits = digits.replace(mark, ".").into();
+        }
+        let number: f64 = digits.parse().ok()?;
+        Some(number * self.factor).filter(|number| number.is_finite())
     }
 }
 
@@ -178,19 +183,19 @@ pub(super) fn decimal_mark<'a>(
     separator: u8,
     notes: &mut Vec<String>,
 ) -> anyhow::Result<Decimal> {
-    let (mut points, mut commas, mut unclear) = (Vec::new(), Vec::new(), None);
+    let (mut point, mut comma, mut unclear) = (None, None, None);
     for cell in cells.filter(|cell| cell.text.contains(['.', ','])) {
         let Some(number) = Number::read(cell.text) else {
             continue;
         };
         match (number.value(Decimal::Point), number.value(Decimal::Comma)) {
-            (Some(_), None) => points.push(cell),
-            (None, Some(_)) => commas.push(cell),
+            (Some(_), None) => point = point.or(Some(cell)),
+            (None, Some(_)) => comma = comma.or(Some(cell)),
             (Some(_), Some(_)) => unclear = unclear.or(Some(cell)),
             (None, None) => {}
         }
     }
-    match (points.first(), commas.first(), unclear) {
+    match (point, comma, unclear) {
         (Some(point), Some(comma), _) => {
             bail!("{comma} has a decimal comma, but {point} has a decimal point; write them alike")
         }

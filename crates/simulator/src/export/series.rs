@@ -95,31 +95,33 @@ impl Columns {
             is_long && (2..=times.len() / 2).contains(&texts.len())
         };
         let labels: Vec<_> = self.labels.iter().filter(tells_apart).collect();
-        let mut found: BTreeMap<(usize, String), Vec<_>> = BTreeMap::new();
+        let mut labelled: BTreeMap<String, Vec<_>> = BTreeMap::new();
         for (row, &time) in table.rows.iter().zip(times) {
             let label: Vec<_> = labels
                 .iter()
                 .map(|&&column| row.cell(column).text)
                 .collect();
-            for &column in &self.values {
-                let cells = found.entry((column, label.join(" "))).or_default();
-                cells.push((time, row.cell(column)));
-            }
+            labelled
+                .entry(label.join(" "))
+                .or_default()
+                .push((time, row));
         }
-        let series = |((column, label), cells): ((usize, String), _)| {
+        let mut found = Vec::new();
+        for &column in &self.values {
             let heading = &table.headings[column];
-            Series {
+            let per_s = per_in_heading(&table.subheadings[column]).or(per_in_heading(heading));
+            found.extend(labelled.iter().map(|(label, rows)| Series {
                 name: match (label.is_empty(), self.values.len()) {
                     (true, _) => heading.clone(),
-                    (false, 1) => label,
+                    (false, 1) => label.clone(),
                     (false, _) => format!("{heading} {label}"),
                 },
                 heading,
-                per_s: per_in_heading(&table.subheadings[column]).or(per_in_heading(heading)),
-                cells,
-            }
-        };
-        found.into_iter().map(series).collect()
+                per_s,
+                cells: (rows.iter().map(|&(time, row)| (time, row.cell(column)))).collect(),
+            }));
+        }
+        found
     }
 }
 

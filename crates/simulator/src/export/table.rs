@@ -157,7 +157,8 @@ impl Table {
             header.map_or((None, &[][..]), |at| (above.get(at), &above[at + 1..]));
         rows.retain(|row| {
             let is_summary = |text: &str| {
-                SUMMARIES.contains(&text.trim_end_matches(':').to_lowercase().as_str())
+                let text = text.trim_end_matches(':');
+                SUMMARIES.iter().any(|word| text.eq_ignore_ascii_case(word))
             };
             let is_header = header.is_some_and(|header| header.fields == row.fields);
             let text = row.cell(time).text;
@@ -182,11 +183,16 @@ impl Table {
             Some(header) => header.cell(column).text.to_owned(),
             None => format!("column {}", column + 1),
         };
-        let subheading = |column| units.iter().map(|row| row.cell(column).text).collect();
+        let mut subheadings = vec![String::new(); width];
+        for row in units {
+            for (subheading, text) in subheadings.iter_mut().zip(&row.fields) {
+                subheading.push_str(text);
+            }
+        }
         Ok(Self {
             separator,
             headings: (0..width).map(heading).collect(),
-            subheadings: (0..width).map(subheading).collect(),
+            subheadings,
             rows,
             time,
             has_dates: dates.is_some(),
