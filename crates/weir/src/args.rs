@@ -67,9 +67,9 @@ pub(crate) enum Command {
     /// List what went wrong, what Weir did about it, and how long the recovery took
     Incidents(Watched<client::incidents::Args>),
     /// Stop all automatic action, for a job, a cluster or everything
-    Pause(client::incidents::PauseArgs),
+    Pause(client::pauses::PauseArgs),
     /// Lift a pause
-    Unpause(client::incidents::ScopeArgs),
+    Unpause(client::pauses::ScopeArgs),
     /// Show what Weir would do about a job, and then let it act
     Manage(adopt::ManageArgs),
     /// Have Weir only say what it would do about a job

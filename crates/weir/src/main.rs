@@ -55,12 +55,12 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Events(args) => with_api(global, async |api| events::events(api, args).await),
         Command::Dashboard => with_api(global, client::dashboard::run),
         Command::Incidents(args) => args.run(global, client::incidents::run),
-        Command::Pause(args) => with_api(global, async |api| {
-            client::incidents::pause(api, args).await
-        }),
-        Command::Unpause(args) => with_api(global, async |api| {
-            client::incidents::unpause(api, args).await
-        }),
+        Command::Pause(args) => {
+            with_api(global, async |api| client::pauses::pause(api, args).await)
+        }
+        Command::Unpause(args) => {
+            with_api(global, async |api| client::pauses::unpause(api, args).await)
+        }
         Command::Adopt(args) => adopt::adopt(args, global),
         Command::Manage(args) => with_api(global, async |api| adopt::manage(api, args).await),
         Command::Advise(args) => with_api(global, async |api| steer::advise(api, args).await),

@@ -6,15 +6,12 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use futures::StreamExt;
 use tempfile::NamedTempFile;
-use tokio_util::io::ReaderStream;
 use weir_proto::v1;
 use weir_proto::v1::backup_service_client::BackupServiceClient;
 
-use super::{Api, json};
+use super::{Api, chunks, json};
 use crate::output::{self, Format};
 use crate::progress;
-
-const CHUNK_BYTES: usize = 512 << 10;
 
 #[derive(clap::Args)]
 pub(crate) struct BackupArgs {
@@ -62,16 +59,18 @@ pub(crate) async fn backup(api: &mut Api, args: BackupArgs) -> anyhow::Result<()
 
 pub(crate) async fn restore(api: &mut Api, args: RestoreArgs) -> anyhow::Result<()> {
     let RestoreArgs { file, replace } = args;
-    let opened = tokio::fs::File::open(&file).await;
-    let opened = opened.with_context(|| format!("cannot read {}", file.display()))?;
-    // A read that fails ends the stream early, and the gateway refuses a backup that is cut short.
-    let chunks = ReaderStream::with_capacity(opened, CHUNK_BYTES).filter_map(move |chunk| {
-        let chunk = chunk.ok().map(Vec::from);
-        std::future::ready(chunk.map(|chunk| v1::RestoreRequest { chunk, replace }))
-    });
+    let unreadable = || format!("cannot read {}", file.display());
+    let opened = tokio::fs::File::open(&file)
+        .await
+        .with_context(unreadable)?;
     let spinner = progress::spinner("restoring");
     let mut backups = BackupServiceClient::new(api.channel.clone());
-    let outcome = backups.restore(chunks).await?.into_inner();
+    // If a read fails, the gateway refuses the backup as cut short.
+    let sent = chunks::send(opened, async |chunks| {
+        let requests = chunks.map(move |chunk| v1::RestoreRequest { chunk, replace });
+        backups.restore(requests).await
+    });
+    let outcome = sent.await.with_context(unreadable)??.into_inner();
     drop(spinner);
     output::warn(outcome.conflicting.iter().map(|job| {
         format!("kept {job}, which Weir has come to know afresh; --replace takes the backup's")

@@ -79,7 +79,7 @@ fn summary(job: &v1::Job) -> Vec<(&'static str, String)> {
     lines.extend(
         job.pause
             .as_ref()
-            .map(|it| ("Paused", super::incidents::paused(it))),
+            .map(|it| ("Paused", super::pauses::paused(it))),
     );
     if let Some(assessment) = &job.assessment {
         lines.push((

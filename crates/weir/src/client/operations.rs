@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use tokio::time::{Instant, sleep};
 use tonic::Code;
 use weir_proto::v1;
 
 use super::steer::{Target, report};
-use super::{Api, JobArg, wording};
+use super::{Api, JobArg, get_job, wording};
 use crate::output::{self, Format};
 use crate::progress;
 
@@ -85,16 +85,18 @@ pub(crate) async fn resume(api: &mut Api, args: ResumeArgs) -> anyhow::Result<()
     if args.wait {
         succeeded(api, &mut response.job, response.operation).await?;
     }
-    if let Some(job) = &response.job
-        && job.state() == v1::JobState::Failed
-    {
-        bail!(
-            "{} has failed: {}",
-            job.id,
-            wording::text(job.reason.as_ref())
-        );
-    }
+    response.job.iter().try_for_each(ensure_not_failed)?;
     report(api, &response, response.job.as_ref())
+}
+
+pub(super) fn ensure_not_failed(job: &v1::Job) -> anyhow::Result<()> {
+    ensure!(
+        job.state() != v1::JobState::Failed,
+        "{} has failed: {}",
+        job.id,
+        wording::text(job.reason.as_ref())
+    );
+    Ok(())
 }
 
 /// Waits until the job's operation `serial` has succeeded, and brings `job` up to date. Its
@@ -119,14 +121,12 @@ pub(super) async fn succeeded(
         }
         waiting.set_message(output::plain(wording::text(job.reason.as_ref())));
         sleep(ASK_EVERY).await;
-        let request = v1::GetJobRequest {
-            job: job.id.clone(),
-        };
-        match api.control.get_job(request).await {
-            Ok(found) => {
-                (*job, heard) = (found.into_inner().job.unwrap_or_default(), Instant::now())
+        match get_job(api, job.id.clone()).await {
+            Ok(found) => (*job, heard) = (found, Instant::now()),
+            Err(status) if is_passing(status.code()) && heard.elapsed() < WEIR_AWAY_AT_MOST => {
+                // Another gateway may answer. If none does, the next call fails as this one has.
+                let _ = api.reconnect().await;
             }
-            Err(status) if is_passing(status.code()) && heard.elapsed() < WEIR_AWAY_AT_MOST => {}
             Err(status) => return Err(status.into()),
         }
     }

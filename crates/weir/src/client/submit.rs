@@ -3,19 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use futures::StreamExt;
 use tokio::time::{Instant, sleep};
-use tokio_util::io::ReaderStream;
 use weir_core::job_file::{FlinkJob, JobFile, MAX_JAR_BYTES, Runtime};
 use weir_proto::v1;
 
 use super::steer::{StartFromArgs, report};
-use super::{Api, operations, with_api, wording};
+use super::{Api, chunks, get_job, operations, with_api};
 use crate::args::Global;
 use crate::{output, progress, text_file};
 
-const CHUNK_BYTES: usize = 512 << 10;
 /// How long to wait for Flink to take or refuse the job. Weir goes on trying after that.
 const WAIT_FOR_FLINK: Duration = Duration::from_mins(1);
 const ASK_EVERY: Duration = Duration::from_millis(100);
@@ -72,17 +70,9 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
         }
         // Slots are handed out with the commit, so only now does it show whether there were any.
         if job.worker_job.is_some() {
-            let found = api
-                .control
-                .get_job(v1::GetJobRequest { job: job.id })
-                .await?;
-            job = found.into_inner().job.unwrap_or_default();
-        } else if job.state() == v1::JobState::Failed {
-            bail!(
-                "{} has failed: {}",
-                job.id,
-                wording::text(job.reason.as_ref())
-            );
+            job = get_job(api, job.id).await?;
+        } else {
+            operations::ensure_not_failed(&job)?;
         }
         let mut asked = job.operations.iter();
         if let Some(upgrade) = asked.find(|asked| {
@@ -136,25 +126,21 @@ async fn upload(api: &mut Api, path: &Path) -> anyhow::Result<String> {
     );
     let file = tokio::fs::File::open(path).await.with_context(unreadable)?;
     let sent = progress::bytes("uploading the jar", metadata.len());
-    // A request stream cannot fail, so an error ends it early and is reported from the side.
-    let (failed, mut failure) = tokio::sync::mpsc::unbounded_channel();
-    let chunks = ReaderStream::with_capacity(file, CHUNK_BYTES).filter_map(move |chunk| {
-        let chunk = chunk.map_err(|error| failed.send(error)).ok();
-        sent.inc(chunk.as_ref().map_or(0, |chunk| chunk.len() as u64));
-        std::future::ready(chunk.map(|chunk| v1::UploadJarRequest {
-            chunk: chunk.into(),
-        }))
+    let uploaded = chunks::send(file, async |chunks| {
+        let requests = chunks.map(move |chunk| {
+            sent.inc(chunk.len() as u64);
+            v1::UploadJarRequest { chunk }
+        });
+        api.control.upload_jar(requests).await
     });
-    let uploaded = api.control.upload_jar(chunks).await;
-    if let Ok(error) = failure.try_recv() {
-        return Err(error).with_context(unreadable);
+    match uploaded.await.with_context(unreadable)? {
+        Ok(response) => Ok(response.into_inner().sha256),
+        Err(status) => Err(anyhow!(
+            "cannot upload {}: {}",
+            path.display(),
+            status.message()
+        )),
     }
-    Ok(uploaded
-        .map_err(|status| {
-            anyhow::anyhow!("cannot upload {}: {}", path.display(), status.message())
-        })?
-        .into_inner()
-        .sha256)
 }
 
 async fn taken_or_refused(api: &mut Api, mut job: v1::Job) -> anyhow::Result<v1::Job> {
@@ -166,13 +152,7 @@ async fn taken_or_refused(api: &mut Api, mut job: v1::Job) -> anyhow::Result<v1:
     ) && Instant::now() < deadline
     {
         sleep(ASK_EVERY).await;
-        job = api
-            .control
-            .get_job(v1::GetJobRequest { job: job.id })
-            .await?
-            .into_inner()
-            .job
-            .unwrap_or_default();
+        job = get_job(api, job.id).await?;
     }
     drop(waiting);
     if matches!(

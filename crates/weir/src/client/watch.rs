@@ -50,6 +50,8 @@ impl<Args: clap::Args + Clone> Watched<Args> {
                 if let Err(error) = show(api, self.args.clone()).await {
                     let status = error.downcast::<tonic::Status>()?;
                     output::warn([status.message()]);
+                    // Another gateway may answer. If none does, the next round says so.
+                    let _ = api.reconnect().await;
                 }
             }
         })

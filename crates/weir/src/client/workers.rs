@@ -101,13 +101,11 @@ pub(super) fn tasks(job: &v1::Job) -> anyhow::Result<()> {
         ["TASK", "REGION", "STATE", "ATTEMPT", "WORKER", "CHECKPOINT"],
         tasks.iter().map(row),
     )?;
-    match job
+    let all = job
         .vertices
         .iter()
-        .map(|vertex| vertex.parallelism as usize)
-        .sum::<usize>()
-        - tasks.len()
-    {
+        .map(|vertex| vertex.parallelism as usize);
+    match all.sum::<usize>().saturating_sub(tasks.len()) {
         0 => Ok(()),
         more => output::line(format!("and {more} more")),
     }
