@@ -109,6 +109,21 @@ fn a_bad_line_is_named_and_the_run_goes_on() {
 }
 
 #[test]
+fn a_reply_does_not_wait_for_the_rest_of_the_next_line() {
+    let mut plan = Plan::start(&[]);
+    let next = observation(30).to_string();
+    let (begun, rest) = next.split_at(10);
+    let input = plan.process.stdin.as_mut().unwrap();
+    let sent = format!("{}\n{begun}", job(json!({})));
+    input.write_all(sent.as_bytes()).unwrap();
+    let mut reply = String::new();
+    plan.replies.read_line(&mut reply).unwrap();
+    assert_eq!(reply, "{}\n");
+    assert!(plan.ask(rest).get("reason").is_some());
+    plan.finish();
+}
+
+#[test]
 fn an_unknown_key_is_a_warning() {
     let mut plan = Plan::start(&[]);
     assert_eq!(

@@ -1,6 +1,7 @@
-//! Commands that need no server. Each file holds its own arguments and a `run`.
+//! Commands that need no server. Each one's file holds its arguments and a `run`.
 
 pub(crate) mod config_show;
+mod filter;
 pub(crate) mod plan;
 mod subject;
 pub(crate) mod what_if_failover;

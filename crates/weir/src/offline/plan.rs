@@ -1,9 +1,9 @@
 //! `weir plan`: the autoscaler as a filter, from observations to decisions.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, Read};
 
 use anyhow::{Context, bail};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use weir_core::config::{Facts, Keys, WeirConfig};
@@ -14,6 +14,7 @@ use weir_core::reason::Reason;
 use weir_core::scaling::{JobView, Room, Scaler, Settings};
 use weir_core::time::Time;
 
+use super::filter::Filter;
 use crate::config_args::ConfigArgs;
 use crate::output;
 
@@ -21,19 +22,10 @@ const LONGEST_LINE: u64 = 16 << 20;
 
 pub(crate) fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let config = args.load(&[])?;
-    let mut input = io::stdin().lock();
-    let mut job = None;
-    let mut line = Vec::new();
-    loop {
-        line.clear();
-        let length = (&mut input)
-            .take(LONGEST_LINE)
-            .read_until(b'\n', &mut line)?;
-        if length == 0 {
-            return Ok(());
-        }
-        let reply = if length as u64 == LONGEST_LINE && !line.ends_with(b"\n") {
-            input.skip_until(b'\n')?;
+    let (mut filter, mut line, mut job) = (Filter::new(), Vec::new(), None);
+    while filter.read(&mut line, LONGEST_LINE)? {
+        let reply = if line.len() as u64 == LONGEST_LINE && !line.ends_with(b"\n") {
+            filter.skip_rest_of_line()?;
             Err(anyhow::anyhow!(
                 "the line is longer than {} MiB",
                 LONGEST_LINE >> 20
@@ -41,24 +33,31 @@ pub(crate) fn run(args: &ConfigArgs) -> anyhow::Result<()> {
         } else {
             answer(&line, &mut job, &config)
         };
-        output::json(&reply.unwrap_or_else(|error| Reply {
+        filter.reply(&reply.unwrap_or_else(|error| Reply {
             error: Some(format!("{error:#}")),
             ..Reply::default()
         }))?;
     }
+    Ok(filter.finish()?)
 }
 
 fn answer(line: &[u8], job: &mut Option<Job>, config: &WeirConfig) -> anyhow::Result<Reply> {
     let (text, _, _) = encoding_rs::UTF_8.decode(line);
-    let mut line: Value = serde_json::from_str(&text).context("the line is not JSON")?;
-    if let Some(described) = line.get_mut("job") {
-        // If this job is refused, its observations must not reach the one before it.
-        *job = None;
-        let described = serde_json::from_value(described.take()).context("cannot read the job")?;
-        *job = Some(Job::new(described, config)?);
-        return Ok(Reply::default());
-    }
-    let observation = serde_json::from_value(line).context("cannot read the observation")?;
+    // Nearly every line is an observation, so only the others are built as a tree.
+    let observation = match serde_json::from_str(&text) {
+        Ok(observation @ ObservationLine { job: None, .. }) => observation,
+        _ => {
+            let mut line: Value = serde_json::from_str(&text).context("the line is not JSON")?;
+            if let Some(described) = line.get_mut("job") {
+                // If this job is refused, its observations must not reach the one before it.
+                *job = None;
+                let described = serde_json::from_value(described.take());
+                *job = Some(Job::new(described.context("cannot read the job")?, config)?);
+                return Ok(Reply::default());
+            }
+            serde_json::from_value(line).context("cannot read the observation")?
+        }
+    };
     let job = job
         .as_mut()
         .context("an observation needs a valid `job` line before it")?;
@@ -203,6 +202,8 @@ impl From<VertexLine> for Vertex {
 
 #[derive(Deserialize)]
 struct ObservationLine {
+    /// A line that has one is no observation, whatever else it holds.
+    job: Option<IgnoredAny>,
     time: f64,
     state: String,
     running_since: Option<f64>,

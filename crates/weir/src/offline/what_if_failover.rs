@@ -4,19 +4,19 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use serde_json::{Value, json};
+use serde::Serialize;
 use weir_core::config::Facts;
 use weir_core::graph::Graph;
 use weir_core::job_file::Runtime;
 use weir_core::regions::{Case, FailoverStrategy, Region, Regions, Task, Topology};
 use weir_proto::v1;
 
+use super::filter;
 use super::subject::Subject;
 use crate::args::Global;
-use crate::client::with_api;
+use crate::client::{get_job, with_api};
 use crate::config_args::ConfigArgs;
 use crate::output::{self, Format};
-use crate::text_file;
 
 /// A table shows this many regions, and this many runs of tasks in a cell. JSON shows all.
 const REGIONS_SHOWN: usize = 20;
@@ -56,6 +56,21 @@ struct Blast {
     tasks: Vec<Task>,
 }
 
+/// What `--output json` prints.
+#[derive(Serialize)]
+struct Listing {
+    failures: Vec<Failure>,
+    flink_scheduler: Option<&'static str>,
+    regions: Vec<Vec<String>>,
+    strategy: FailoverStrategy,
+}
+
+#[derive(Serialize)]
+struct Failure {
+    failed: String,
+    restart: Vec<String>,
+}
+
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     let Args {
         target,
@@ -72,21 +87,15 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
         return Shape::of_file(Path::new(&target), settings)?.show(&task, &lost, global.output);
     }
     with_api(global, async |api| {
-        let found = api
-            .control
-            .get_job(v1::GetJobRequest { job: target })
-            .await?;
-        Shape::of_job(&found.into_inner().job.unwrap_or_default())?.show(&task, &lost, api.format)
+        Shape::of_job(&get_job(api, target).await?)?.show(&task, &lost, api.format)
     })
 }
 
 fn run_cases(file: Option<&Path>, settings: ConfigArgs) -> anyhow::Result<()> {
     let config = Subject::read(None, settings)?.resolve(Facts::default())?;
     let strategy = config.job.worker_settings()?.failover;
-    let answer = |line: &str| anyhow::Ok(serde_json::from_str::<Case>(line)?.answer(strategy)?);
-    text_file::for_each_line(file, |number, line| match answer(line) {
-        Ok(answer) => output::json(&answer),
-        Err(error) => output::json(&json!({"error": format!("line {number}: {error}")})),
+    filter::answer_cases(file, |_, line| {
+        Ok(serde_json::from_str::<Case>(line)?.answer(strategy)?)
     })
 }
 
@@ -184,24 +193,24 @@ impl Shape {
 
     fn as_json(&self, blasts: impl Iterator<Item = Blast>) -> anyhow::Result<()> {
         let topology = self.regions.topology();
-        let names = |tasks: &[Task]| {
-            tasks
-                .iter()
-                .map(|&task| topology.name(task))
-                .collect::<Value>()
+        let names =
+            |tasks: &[Task]| -> Vec<_> { tasks.iter().map(|&task| topology.name(task)).collect() };
+        let region = |region| names(self.regions.tasks(region));
+        let failure = |blast: Blast| Failure {
+            failed: topology.name(blast.failed),
+            restart: names(&blast.tasks),
         };
-        let failure = |blast: Blast| json!({"failed": topology.name(blast.failed), "restart": names(&blast.tasks)});
         let scheduler = self.flink.map(|adaptive| match adaptive {
             Some(true) => "adaptive",
             Some(false) => "default",
             None => "unknown",
         });
-        output::json(&json!({
-            "strategy": self.strategy,
-            "flink_scheduler": scheduler,
-            "regions": self.regions.all().map(|region| names(self.regions.tasks(region))).collect::<Value>(),
-            "failures": blasts.map(failure).collect::<Value>(),
-        }))
+        output::json(&Listing {
+            failures: blasts.map(failure).collect(),
+            flink_scheduler: scheduler,
+            regions: self.regions.all().map(region).collect(),
+            strategy: self.strategy,
+        })
     }
 
     fn as_tables(&self, blasts: impl Iterator<Item = Blast>) -> anyhow::Result<()> {

@@ -1,20 +1,21 @@
 //! `weir what-if restart`: what a restart strategy does with a series of failures.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use weir_core::config::{self, Facts, Keys, RestartLevel, format_duration, parse_duration};
 use weir_core::restart::{Budget, Decision, Strategy};
 use weir_core::time::{Time, millis};
 
+use super::filter;
 use super::subject::Subject;
 use crate::config_args::ConfigArgs;
 use crate::output::{self, Format};
-use crate::text_file;
 
 const OUT_OF_ORDER: &str = "failure times must not decrease";
 
@@ -58,7 +59,7 @@ pub(crate) fn run(args: Args, format: Format) -> anyhow::Result<()> {
         return output::json(&json!({
             "strategy": job.restart.to_keys(),
             "level": job.restart_level,
-            "decisions": decisions_json(&steps),
+            "decisions": actions(&steps),
         }));
     }
 
@@ -127,14 +128,28 @@ fn replay(strategy: &Strategy, failures: &[Time], jitter: impl Fn() -> f64) -> V
     steps
 }
 
-fn decisions_json(steps: &[Step]) -> Value {
-    let decision = |step: &Step| match step.decision {
-        Decision::Restart { delay, new_attempt } => {
-            json!({"action": "restart", "delay_ms": millis(delay), "new_attempt": new_attempt})
-        }
-        Decision::Fail(_) => json!({"action": "fail"}),
+/// A decision as JSON.
+#[derive(Serialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+enum Action {
+    Restart { delay_ms: i64, new_attempt: bool },
+    Fail,
+}
+
+fn actions(steps: &[Step]) -> Vec<Action> {
+    let action = |step: &Step| match step.decision {
+        Decision::Restart { delay, new_attempt } => Action::Restart {
+            delay_ms: millis(delay),
+            new_attempt,
+        },
+        Decision::Fail(_) => Action::Fail,
     };
-    steps.iter().map(decision).collect()
+    steps.iter().map(action).collect()
+}
+
+#[derive(Serialize)]
+struct Answer {
+    decisions: Vec<Action>,
 }
 
 #[derive(Deserialize)]
@@ -156,26 +171,23 @@ fn run_cases(args: Args, facts: Facts<'_>) -> anyhow::Result<()> {
         &[],
     );
     output::warn(config::update_job_keys(&mut cluster, &sets, &[]));
-    text_file::for_each_line(args.file.as_deref(), |number, line| {
-        output::json(&match run_case(number, line, cluster.clone(), facts) {
-            Ok(steps) => json!({"decisions": decisions_json(&steps)}),
-            Err(error) => json!({"error": format!("line {number}: {error}")}),
-        })
+    filter::answer_cases(args.file.as_deref(), |number, line| {
+        let decisions = actions(&run_case(number, line, &cluster, facts)?);
+        Ok(Answer { decisions })
     })
 }
 
 fn run_case(
     number: usize,
     line: &str,
-    mut cluster: Keys,
+    cluster: &Keys,
     facts: Facts<'_>,
 ) -> anyhow::Result<Vec<Step>> {
     let case: Case = serde_json::from_str(line)?;
-    config::update_job_keys(
-        &mut cluster,
-        &keys(case.cluster_config.unwrap_or_default())?,
-        &[],
-    );
+    let mut cluster = Cow::Borrowed(cluster);
+    if let Some(own) = case.cluster_config {
+        config::update_job_keys(cluster.to_mut(), &keys(own)?, &[]);
+    }
     let choice = config::choose_restart(&keys(case.config)?, &cluster, facts)?;
     output::warn(
         choice
