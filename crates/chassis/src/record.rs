@@ -53,13 +53,13 @@ pub(crate) fn check_format(format: u32, of: &dyn Display) -> Result<(), NewerFor
 
 /// A state as the present format holds it.
 pub(crate) fn pack(state: &impl Serialize) -> anyhow::Result<Bytes> {
-    Ok(lz4_flex::compress_prepend_size(&rmp_serde::to_vec_named(state)?).into())
+    Ok(lz4_flex::block::compress_prepend_size(&rmp_serde::to_vec_named(state)?).into())
 }
 
 pub(crate) fn unpack<State: DeserializeOwned>(record: &Record) -> anyhow::Result<State> {
     Ok(match record.format {
         ..=1 => rmp_serde::from_slice(&record.state)?,
-        _ => rmp_serde::from_slice(&lz4_flex::decompress_size_prepended(&record.state)?)?,
+        _ => rmp_serde::from_slice(&lz4_flex::block::decompress_size_prepended(&record.state)?)?,
     })
 }
 
