@@ -40,7 +40,7 @@ pub(crate) fn take(judge: &Judge<Plan>) -> Vec<Level> {
         if let Some((_, assessment)) = judge
             .records
             .get(id)
-            .and_then(Plan::latest)
+            .and_then(|plan| plan.latest())
             .filter(|_| job.has_run())
         {
             let lag = assessment.lag.zip(assessment.objective);

@@ -11,7 +11,6 @@ use tonic::Status;
 use weir_chassis::calls::Caller;
 use weir_chassis::judge::Judge;
 use weir_chassis::metrics::Board;
-
 use weir_chassis::trace::Traced;
 use weir_chassis::{Chassis, Service, clock};
 use weir_core::config::{self, Keys};
@@ -24,7 +23,7 @@ use weir_proto::v1::event::Kind;
 use weir_proto::v1::planner_request::Call;
 use weir_proto::{v1, wire};
 
-use crate::archive::{Archive, Shelf};
+use crate::archive::{Archive, Vault};
 
 const SERVICE: Service = Service::AutoscalerPlanner;
 const SWEEP_EVERY: Duration = Duration::from_hours(1);
@@ -32,13 +31,12 @@ const SWEEP_EVERY: Duration = Duration::from_hours(1);
 pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
     let store = chassis.open_store(SERVICE)?;
     let folder = chassis.folder(SERVICE).join("series");
-    let shelf = Shelf::default();
-    tokio::spawn(shelf.clone().open(folder, chassis.health.clone()));
+    let vault = Vault::new(folder, chassis.health.clone());
     let plan = || async {
         let judge = Judge::open(&chassis.bus, &store, SERVICE).await?;
         let mut planner = Planner {
             judge,
-            archive: Archive::new(shelf.clone()),
+            archive: Archive::new(&vault),
             rooms: HashMap::new(),
             concerns: HashMap::new(),
             settings: HashMap::new(),
@@ -64,6 +62,7 @@ pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
         }
     };
     chassis.own(SERVICE, plan).await;
+    vault.saved().await;
     Ok(())
 }
 

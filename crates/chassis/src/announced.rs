@@ -5,7 +5,6 @@ use weir_core::coordination::{JobState, Mode};
 use weir_core::graph::{Graph, Parallelism};
 use weir_core::health::Circumstances;
 use weir_core::id::FlinkJobId;
-use weir_core::incidents::Kind;
 use weir_core::planning::Reception;
 use weir_core::secrets::Secrets;
 use weir_core::workers::Layout;
@@ -42,14 +41,10 @@ impl Announced {
                 layout: job.layout(),
             }))
         });
-        let reception = match job.state() {
-            _ if job.incident_kind().is_some_and(Kind::holds_planner) => Reception::Busy,
-            v1::JobState::Running if job.cannot_rescale.is_none() => Reception::Act,
-            v1::JobState::Running => Reception::Advise,
-            _ => Reception::Busy,
-        };
+        let state = job.state().try_into().ok();
+        let reception = Reception::of(state, job.incident_kind(), job.cannot_rescale.is_none());
         Self {
-            state: job.state().try_into().ok(),
+            state,
             mode: job.mode().try_into().unwrap_or(Mode::Advised),
             slots: job.slots,
             reception,

@@ -223,6 +223,8 @@ impl Bus {
         let end = Self::last_in(stream, &filter)
             .await?
             .map(|message| message.sequence);
+        let keeps_last_values = stream.cached_info().config.max_messages_per_subject == 1;
+        let replaceable = keeps_last_values.then(|| (stream.clone(), filter.clone()));
         let config = pull::OrderedConfig {
             filter_subject: filter,
             deliver_policy: from,
@@ -237,6 +239,7 @@ impl Bus {
         Ok(Reader {
             messages: consumer.messages().await?,
             end,
+            replaceable,
         })
     }
 }
@@ -245,6 +248,9 @@ pub(crate) struct Reader {
     messages: pull::Ordered,
     /// The sequence of the last message that was stored already, until it has been read.
     end: Option<u64>,
+    /// The stream and filter, if a write removes the subject's message before it. One that is
+    /// removed unread is then found only past the end.
+    replaceable: Option<(stream::Stream, String)>,
 }
 
 /// A stored message.
@@ -256,14 +262,20 @@ pub(crate) struct Stored {
 }
 
 impl Reader {
-    /// The next of the messages that were stored when reading began.
+    /// The next of the messages that were stored when reading began, or of those that replaced them.
     pub(crate) async fn next_stored(&mut self) -> anyhow::Result<Option<Stored>> {
         let Some(end) = self.end else { return Ok(None) };
         let stored = tokio::time::timeout(READ_TIMEOUT, self.next())
             .await
             .context("NATS stopped delivering")??;
         if stored.sequence >= end {
-            self.end = None;
+            self.end = match &self.replaceable {
+                Some((stream, filter)) if stored.pending > 0 => {
+                    let last = Bus::last_in(stream, filter).await?.map(|it| it.sequence);
+                    last.filter(|&last| last > stored.sequence)
+                }
+                _ => None,
+            };
         }
         Ok(Some(stored))
     }

@@ -61,21 +61,20 @@ impl Health {
         tracing::debug!(service = service.name(), "serving");
     }
 
-    pub async fn all_serving(&self) {
-        let all_serving = |services: &BTreeMap<_, _>| {
-            services
-                .values()
-                .all(|standing| *standing == Standing::Serving)
-        };
+    async fn until(&self, holds: impl FnMut(&BTreeMap<Service, Standing>) -> bool) {
         // `self` keeps the channel open, so the wait cannot fail.
-        let _ = self.0.subscribe().wait_for(all_serving).await;
+        let _ = self.0.subscribe().wait_for(holds).await;
+    }
+
+    pub async fn all_serving(&self) {
+        self.until(|all| all.values().all(|it| *it == Standing::Serving))
+            .await
     }
 
     /// Waits until no service of this process is about to serve.
     pub async fn all_started(&self) {
-        let all_started =
-            |services: &BTreeMap<_, _>| services.values().all(|it| *it != Standing::Starting);
-        let _ = self.0.subscribe().wait_for(all_started).await;
+        self.until(|all| all.values().all(|it| *it != Standing::Starting))
+            .await
     }
 
     /// Serves `/healthz`, which answers while the process runs, `/readyz`, `/metrics` and `pages`.

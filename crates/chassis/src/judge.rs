@@ -24,7 +24,7 @@ const SWEEP_EVERY: Duration = Duration::from_hours(1);
 
 pub struct Judge<State> {
     pub jobs: Mirror,
-    pub records: BTreeMap<JobId, State>,
+    pub records: BTreeMap<JobId, Box<State>>,
     service: Service,
     bus: Bus,
     ledger: Ledger,
@@ -76,11 +76,12 @@ impl<State: Serialize + DeserializeOwned> Judge<State> {
         // The span of a poll is exported only if a verdict follows from it.
         let parent = parent.filter(|_| verdict.is_some());
         let traceparent = trace::decision(self.service, job, reason, parent);
-        let verdict = verdict.map(|kind| {
-            let event = events::event(job, 0, clock::now(), reason, kind, traceparent.as_deref());
-            (reason.clone(), self.bus.outgoing(&event, traceparent))
-        });
-        self.changed.entry(job.clone()).or_default().extend(verdict);
+        let verdicts = self.changed.entry(job.clone()).or_default();
+        if let Some(kind) = verdict {
+            let (serial, now) = (verdicts.len() as u64, clock::now());
+            let event = events::event(job, serial, now, reason, kind, traceparent.as_deref());
+            verdicts.push((reason.clone(), self.bus.outgoing(&event, traceparent)));
+        }
     }
 
     /// Has the job's record committed.
@@ -91,6 +92,13 @@ impl<State: Serialize + DeserializeOwned> Judge<State> {
     /// Commits all that was decided since the last call at once, and then sends the verdicts.
     pub async fn commit(&mut self) -> anyhow::Result<()> {
         let (mut commits, mut made) = (Vec::new(), Vec::new());
+        // Done here, and not in `next`, which must be safe to cancel.
+        for gone in std::mem::take(&mut self.forgotten) {
+            if self.jobs.job(&gone).is_none() && !self.changed.contains_key(&gone) {
+                self.records.remove(&gone);
+                commits.push(Commit::forget(&gone));
+            }
+        }
         for (job, verdicts) in std::mem::take(&mut self.changed) {
             let Some(state) = self.records.get(&job) else {
                 continue;
@@ -105,13 +113,6 @@ impl<State: Serialize + DeserializeOwned> Judge<State> {
         self.ledger.commit(commits).await?;
         for (job, reason, traceparent) in made {
             trace::made(self.service, &job, &reason, traceparent.as_deref());
-        }
-        // Done here, and not in `next`, which must be safe to cancel.
-        for gone in std::mem::take(&mut self.forgotten) {
-            if self.jobs.job(&gone).is_none() {
-                self.records.remove(&gone);
-                self.ledger.forget(&gone).await?;
-            }
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use anyhow::Context as _;
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::message::PublishMessage;
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use prost::Message;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -63,6 +63,15 @@ impl Commit {
             outbox,
         })
     }
+
+    /// Drops a job's state for good. That is a commit too, or an old disk would bring the job back.
+    pub fn forget(job: &JobId) -> Self {
+        Self {
+            job: job.clone(),
+            state: Bytes::new(),
+            outbox: Vec::new(),
+        }
+    }
 }
 
 /// What the next commit of a job builds on.
@@ -95,7 +104,15 @@ impl Ledger {
         acting: Acting,
     ) -> anyhow::Result<(Self, BTreeMap<JobId, State>)> {
         let on_disk = store.outlines()?;
-        let mut ledger = Self::claim(bus, store, &on_disk).await?;
+        let (last_claim, sequence) = bus.claim(store.book()).await?;
+        // An owner of the first format does not check its claim when it commits.
+        let acting = match last_claim.format {
+            ..=1 => Acting::OnRecords,
+            _ => acting,
+        };
+        let epochs = on_disk.iter().map(|(record, _)| record.epoch);
+        let highest_epoch = epochs.fold(last_claim.epoch, u64::max);
+        let mut ledger = Self::claim(bus, store, highest_epoch, sequence).await?;
         let (mut book, _) = Book::read(bus, store.book()).await?;
         let mut records = newest(&mut book, on_disk, store)?;
         for (record, _) in &records {
@@ -139,41 +156,38 @@ impl Ledger {
         batch: Vec<(Record, Held)>,
         acting: Acting,
     ) -> anyhow::Result<()> {
-        let (records, held): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-        let records: Vec<_> = stream::iter(records)
-            .map(|record| self.without_sent(record))
+        let check = |(record, held): (Record, Held)| {
+            let had_outbox = !record.outbox.is_empty();
+            (self.without_sent(record)).map_ok(move |record| (record, held, had_outbox))
+        };
+        let checked: Vec<_> = stream::iter(batch)
+            .map(check)
             .buffered(LOOKUPS_AT_ONCE)
             .try_collect()
             .await?;
-        let (mut for_disk, mut for_nats, mut unsent) = (Vec::new(), Vec::new(), Vec::new());
-        for (mut record, held) in records.into_iter().zip(held) {
-            let is_unsent = !record.outbox.is_empty();
-            let is_rewritten = acting == Acting::OnRecords || held == Held::OnDisk || is_unsent;
-            if is_rewritten {
+        let (mut for_disk, mut for_nats) = (Vec::new(), Vec::new());
+        for (mut record, held, had_outbox) in checked {
+            if acting == Acting::OnRecords || held == Held::OnDisk || !record.outbox.is_empty() {
                 // The version stays, so that a disk which knows more still wins later.
                 record.epoch = self.epoch();
                 for_nats.push(record.clone());
             } else {
                 self.note_if_forgotten(&record);
             }
-            unsent.extend(is_unsent.then(|| record.clone()));
-            for_disk.extend((held != Held::Both || is_unsent).then_some(record));
+            for_disk.extend((held != Held::Both || had_outbox).then_some(record));
         }
         let writes = self.writes_of(&for_nats)?;
         self.store.save(&for_disk)?;
         self.store.reached(Stage::Accepted, &for_disk)?;
         self.replicate(&for_nats, writes).await?;
-        if !unsent.is_empty() {
+        if for_disk.iter().any(|record| !record.outbox.is_empty()) {
             self.store.sync().await?;
-            self.send(&unsent).await?;
         }
-        Ok(())
+        self.send(&for_disk).await
     }
 
-    async fn claim(bus: &Bus, store: &Store, on_disk: &[(Record, Stage)]) -> anyhow::Result<Self> {
-        let (last, sequence) = bus.claim(store.book()).await?;
-        let epochs = on_disk.iter().map(|(record, _)| record.epoch);
-        let highest = epochs.fold(last.epoch, u64::max);
+    /// Replaces the claim that NATS holds at `sequence`.
+    async fn claim(bus: &Bus, store: &Store, highest: u64, sequence: u64) -> anyhow::Result<Self> {
         let claim = Record {
             format: FORMAT,
             job: CLAIM.to_owned(),
@@ -230,7 +244,8 @@ impl Ledger {
     }
 
     /// Commits at most one record a job, and then sends their events.
-    pub async fn commit(&mut self, commits: Vec<Commit>) -> anyhow::Result<()> {
+    pub async fn commit(&mut self, mut commits: Vec<Commit>) -> anyhow::Result<()> {
+        commits.retain(|it| !it.state.is_empty() || self.heads.contains_key(&it.job));
         if commits.is_empty() {
             return Ok(());
         }
@@ -267,16 +282,10 @@ impl Ledger {
         fault::after("confirming");
         self.send(&records).await?;
         fault::after("publishing");
-        Ok(())
-    }
-
-    /// Drops a job's state for good. That is a commit too, or an old disk would bring the job back.
-    pub async fn forget(&mut self, job: &JobId) -> anyhow::Result<()> {
-        if self.heads.contains_key(job) {
-            let (job, state, outbox) = (job.clone(), Bytes::new(), Vec::new());
-            self.commit(vec![Commit { job, state, outbox }]).await?;
+        if records.iter().any(|record| record.state.is_empty()) {
+            self.drop_long_forgotten().await?;
         }
-        self.drop_long_forgotten().await
+        Ok(())
     }
 
     fn writes_of(&self, records: &[Record]) -> anyhow::Result<Vec<(String, PublishMessage)>> {

@@ -9,7 +9,7 @@ use weir_proto::v1::Record;
 
 use crate::Service;
 use crate::bus::Bus;
-use crate::record::{Book, Stage, is_same};
+use crate::record::{Book, CLAIM, Stage, is_same};
 use crate::store::Store;
 
 /// Following alone would miss a record that was dropped, and a stream that was created anew.
@@ -25,7 +25,7 @@ pub(crate) async fn mirror(
         let on_disk = store.outlines()?;
         let (book, mut reader) = Book::read(bus, store.book()).await?;
         let (mut lost, mut news) = (Vec::new(), book.records.clone());
-        for (local, stage) in on_disk {
+        for (local, stage) in on_disk.into_iter().filter(|(it, _)| it.job != CLAIM) {
             let same = |it: &Record| is_same(it, &local) && it.epoch == local.epoch;
             let remote = book.records.get(&local.job);
             if book.lacks(&local, stage) {

@@ -63,7 +63,7 @@ pub fn decision(
     }
     about(&span, job);
     span.set_attribute("weir.reason", reason.text.clone());
-    for (name, value) in &reason.facts {
+    for (name, value) in reason.facts.to_map() {
         span.set_attribute(
             format!("weir.reason.{name}"),
             value

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::graph::{Graph, Parallelism};
 use crate::id::{ClusterId, FlinkJobId, VertexId};
+use crate::secrets::Secrets;
 use crate::time::Time;
 use crate::vitals::{Roster, Vitals};
 
@@ -126,6 +127,16 @@ pub struct JobObservation {
     /// Present once the run has failed.
     pub failure: Option<Failure>,
     pub vitals: Vitals,
+}
+
+impl JobObservation {
+    /// Takes the job's secrets out of the exceptions that it quotes.
+    pub fn hide(&mut self, secrets: &Secrets) {
+        let causes = self.vitals.exceptions.iter_mut().map(|it| &mut it.cause);
+        let last = self.failure.as_mut().map(|it| &mut it.cause);
+        let checkpoint = self.vitals.pace.as_mut().and_then(|it| it.failure.as_mut());
+        (causes.chain(last).chain(checkpoint)).for_each(|cause| secrets.hide(cause));
+    }
 }
 
 /// The counters of a running job. They start again from zero whenever `running_since` changes.

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::coordination::JobState;
 use crate::graph::Parallelism;
 use crate::id::JobId;
+use crate::incidents::Kind;
 use crate::rota;
 use crate::scaling::{Assessment, JobView, Profile, Scaler};
 use crate::time::Time;
@@ -27,6 +29,18 @@ pub enum Reception {
     Advise,
     /// Nothing: the job is being rescaled or restarted.
     Busy,
+}
+
+impl Reception {
+    pub fn of(state: Option<JobState>, incident: Option<Kind>, may_rescale: bool) -> Self {
+        if state != Some(JobState::Running) || incident.is_some_and(Kind::holds_planner) {
+            Self::Busy
+        } else if may_rescale {
+            Self::Act
+        } else {
+            Self::Advise
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use crate::secrets;
@@ -18,7 +18,49 @@ pub struct Reason {
     /// One sentence for a person, with the numbers in it.
     pub text: String,
     /// The variant's fields.
-    pub facts: Map<String, Value>,
+    pub facts: Facts,
+}
+
+/// Named values, kept as MessagePack. Each job holds about ten reasons, whose facts are seldom
+/// read and would take eight times the memory as a map.
+#[derive(Clone, Default, PartialEq)]
+pub struct Facts(Box<[u8]>);
+
+impl Facts {
+    pub fn to_map(&self) -> Map<String, Value> {
+        rmp_serde::from_slice(&self.0).unwrap_or_default()
+    }
+
+    pub fn get(&self, name: &str) -> Option<Value> {
+        self.to_map().remove(name)
+    }
+}
+
+impl From<Map<String, Value>> for Facts {
+    fn from(map: Map<String, Value>) -> Self {
+        if map.is_empty() {
+            return Self::default();
+        }
+        Self(rmp_serde::to_vec(&map).unwrap_or_default().into())
+    }
+}
+
+impl fmt::Debug for Facts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_map().fmt(f)
+    }
+}
+
+impl Serialize for Facts {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_map().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Facts {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Map::deserialize(deserializer).map(Self::from)
+    }
 }
 
 impl Reason {
@@ -36,7 +78,11 @@ impl Reason {
         let mut text = typed.to_string();
         secrets::mask(&mut text);
         facts.values_mut().for_each(mask);
-        Self { code, text, facts }
+        Self {
+            code,
+            text,
+            facts: facts.into(),
+        }
     }
 }
 
@@ -56,7 +102,7 @@ impl fmt::Display for Reason {
 }
 
 /// Serializes a duration in a reason as seconds. Name the field `..._s`.
-pub fn seconds<S: serde::Serializer>(
+pub fn seconds<S: Serializer>(
     duration: &std::time::Duration,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// At most `most` characters, with a mark where it was cut.
-pub(crate) fn clip(text: &str, most: usize) -> String {
+pub fn clip(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),

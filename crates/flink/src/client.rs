@@ -18,8 +18,8 @@ use weir_core::vitals::Roster;
 
 use crate::details::Status;
 use crate::error::Error;
+use crate::error::optional;
 use crate::http::{Body, Http, Request};
-use crate::watcher::optional;
 use crate::{metrics, roster};
 
 /// New values reach the metric cache about 100 ms after the request that asks for them.

@@ -112,3 +112,9 @@ impl From<Refusal> for Error {
         }
     }
 }
+
+/// For a part of an observation that may be absent.
+pub(crate) fn optional<T>(result: Result<T, Error>) -> Option<T> {
+    let log = |error: &Error| tracing::debug!(%error, "part of a poll failed");
+    result.inspect_err(log).ok()
+}

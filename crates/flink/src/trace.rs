@@ -1,5 +1,7 @@
 //! Java stack traces, reduced to what a person needs.
 
+use weir_core::text::clip;
+
 const LONGEST_LINE: usize = 300;
 
 /// Classes that only carry another exception's text.
@@ -26,12 +28,7 @@ pub(crate) fn innermost_cause(trace: &str) -> String {
 
 /// Text from a job on one line of at most `longest` characters.
 pub(crate) fn short_line(text: &str, longest: usize) -> String {
-    let mut printable = text.chars().map(|c| if c.is_control() { ' ' } else { c });
-    let mut short: String = printable.by_ref().take(longest).collect();
-    if printable.next().is_some() {
-        short.push('…');
-    }
-    short
+    clip(text, longest).replace(char::is_control, " ")
 }
 
 fn is_preamble(line: &str) -> bool {

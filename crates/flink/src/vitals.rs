@@ -10,9 +10,9 @@ use weir_core::time::Time;
 use weir_core::vitals::{Exception, Pace, Subtask, Vitals};
 
 use crate::details::{IoMetrics, JobDetails};
+use crate::error::optional;
 use crate::failure;
 use crate::http::Http;
-use crate::watcher::optional;
 
 /// Exceptions are cached apart from the job's state, so they are read for a while after a restart.
 const EXCEPTIONS_LAG: Duration = Duration::from_secs(15);

@@ -14,7 +14,7 @@ use weir_core::vitals::Pace;
 use crate::checkpoints::{self, Settings};
 use crate::client::Client;
 use crate::details::{JobDetails, VertexDetails};
-use crate::error::Error;
+use crate::error::{Error, optional};
 use crate::failure;
 use crate::http::Http;
 use crate::memory;
@@ -312,10 +312,4 @@ async fn outwait_caches(http: &Http, job: &JobDetails) -> Result<(), Error> {
         tokio::time::sleep(cache.saturating_sub(since_end)).await;
     }
     Ok(())
-}
-
-/// For a part of an observation that may be absent.
-pub(crate) fn optional<T>(result: Result<T, Error>) -> Option<T> {
-    let log = |error: &Error| tracing::debug!(%error, "part of a poll failed");
-    result.inspect_err(log).ok()
 }

@@ -13,6 +13,7 @@ use weir_chassis::bus::Bus;
 use weir_chassis::mirror::Mirror;
 use weir_chassis::{clock, trace};
 use weir_core::config::Access;
+use weir_core::glance::Glances;
 use weir_core::id::{ClusterId, FlinkJobId};
 use weir_core::observation::{ClusterView, ListedJob, RunState};
 use weir_core::secrets::Secrets;
@@ -20,7 +21,6 @@ use weir_core::time::Time;
 use weir_flink::JobWatcher;
 
 use crate::SERVICE;
-use crate::glance::Glances;
 use crate::line::{Line, Listing};
 
 /// The share of the cycle over which a cluster's polls are spread. The rest lets the last one end.

@@ -1,7 +1,6 @@
 //! Polls Flink clusters, listens to workers, and publishes what it sees. It judges nothing and stores nothing.
 
 mod cluster;
-mod glance;
 mod line;
 mod workers;
 
@@ -15,6 +14,7 @@ use weir_chassis::mirror::Mirror;
 use weir_chassis::watchlist::Watchlist;
 use weir_chassis::{Chassis, Service, clock};
 use weir_core::config::WeirConfig;
+use weir_core::glance;
 use weir_core::id::ClusterId;
 use weir_core::workers::CLUSTER;
 

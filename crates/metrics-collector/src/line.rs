@@ -83,10 +83,7 @@ impl Line {
         metrics::POLLS.since(start, &labels);
         match seen {
             Ok(mut seen) => {
-                let causes = seen.vitals.exceptions.iter_mut().map(|it| &mut it.cause);
-                let last = seen.failure.as_mut().map(|it| &mut it.cause);
-                let checkpoint = seen.vitals.pace.as_mut().and_then(|it| it.failure.as_mut());
-                (causes.chain(last).chain(checkpoint)).for_each(|cause| secrets.hide(cause));
+                seen.hide(secrets);
                 self.publish(Observation::Job(Box::new(seen))).await
             }
             Err(error) => tracing::debug!(cluster, run = run.as_str(), %error, "cannot poll a job"),

@@ -5,10 +5,8 @@ use weir_chassis::bus::Bus;
 use weir_chassis::workers::{Feed, Signal};
 use weir_chassis::{clock, trace};
 use weir_core::id::{ClusterId, JobId};
-use weir_core::observation::{
-    ClusterObservation, ClusterView, JobObservation, Observation, RunState,
-};
-use weir_core::workers::{CLUSTER, Meter, Roster, Standing};
+use weir_core::observation::{ClusterObservation, JobObservation, Observation, RunState};
+use weir_core::workers::{CLUSTER, Meter, Roster};
 use weir_proto::WorkerMessage;
 
 use crate::SERVICE;
@@ -54,7 +52,7 @@ impl WorkerReports {
             return Ok(());
         }
         if let Some(roster) = self.roster.take() {
-            let answer = Ok(view(&roster, live.iter().map(|(_, job)| job.slots).sum()));
+            let answer = Ok(roster.view(live.iter().map(|(_, job)| job.slots).sum()));
             let seen = ClusterObservation {
                 cluster: cluster.clone(),
                 at,
@@ -95,25 +93,5 @@ impl WorkerReports {
             tracing::Instrument::instrument(published, span).await?;
         }
         Ok(())
-    }
-}
-
-/// The coordinator knows better which slots are free, and checks again before it acts.
-fn view(roster: &Roster, slots_taken: u32) -> ClusterView {
-    let ready = || {
-        roster
-            .members
-            .iter()
-            .filter(|member| member.standing == Standing::Trusted)
-    };
-    let slots_total: u32 = ready().map(|member| member.slots).sum();
-    ClusterView {
-        roster: None,
-        refuses_jars: false,
-        flink_version: String::new(),
-        taskmanagers: ready().count() as u32,
-        slots_total,
-        slots_free: slots_total.saturating_sub(slots_taken),
-        jobs: Vec::new(),
     }
 }

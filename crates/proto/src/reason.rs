@@ -12,7 +12,7 @@ impl From<&Reason> for v1::Reason {
         Self {
             code: reason.code.clone(),
             text: reason.text.clone(),
-            facts: Some(to_struct(&reason.facts)),
+            facts: Some(to_struct(reason.facts.to_map())),
         }
     }
 }
@@ -22,28 +22,28 @@ impl From<v1::Reason> for Reason {
         Self {
             code: reason.code,
             text: reason.text,
-            facts: from_struct(reason.facts.unwrap_or_default()),
+            facts: from_struct(reason.facts.unwrap_or_default()).into(),
         }
     }
 }
 
-fn to_struct(fields: &Map<String, Value>) -> Struct {
+fn to_struct(fields: Map<String, Value>) -> Struct {
     Struct {
         fields: fields
-            .iter()
-            .map(|(name, value)| (name.clone(), to_value(value)))
+            .into_iter()
+            .map(|(name, value)| (name, to_value(value)))
             .collect(),
     }
 }
 
-fn to_value(value: &Value) -> prost_types::Value {
+fn to_value(value: Value) -> prost_types::Value {
     let kind = match value {
         Value::Null => Kind::NullValue(0),
-        Value::Bool(value) => Kind::BoolValue(*value),
+        Value::Bool(value) => Kind::BoolValue(value),
         Value::Number(number) => Kind::NumberValue(number.as_f64().unwrap_or_default()),
-        Value::String(text) => Kind::StringValue(text.clone()),
+        Value::String(text) => Kind::StringValue(text),
         Value::Array(values) => Kind::ListValue(ListValue {
-            values: values.iter().map(to_value).collect(),
+            values: values.into_iter().map(to_value).collect(),
         }),
         Value::Object(fields) => Kind::StructValue(to_struct(fields)),
     };

@@ -21,7 +21,7 @@ use crate::worker_api::{self, Addressee};
 
 /// A page of jobs, and the planner's answer about them, must each fit into one NATS message.
 const PAGE_JOBS: usize = 250;
-const PAGE_BYTES: usize = 256 << 10;
+pub(crate) const PAGE_BYTES: usize = 256 << 10;
 
 /// A refusal on its way to the caller.
 pub(crate) struct Refusal(pub(crate) Status);
@@ -78,12 +78,11 @@ fn dispatch(
     call: Call,
     at: &Moment,
 ) -> Result<Vec<u8>, Refusal> {
-    let job = |fleet: &Fleet, id: &JobId| fleet.status_at(id, at.now).map(v1::Job::from);
     Ok(match call {
         Call::SubmitJob(request) => {
             let spec = required(request.spec, "spec")?.try_into()?;
             let (id, warnings) = fleet.submit(spec, &start_from(request.start_from)?, at)?;
-            let job = job(fleet, &id);
+            let job = job(fleet, &id, at);
             v1::SubmitJobResponse {
                 operation: awaited(job.as_ref(), STARTS),
                 job,
@@ -110,7 +109,7 @@ fn dispatch(
         Call::Unpause(request) => on_call::unpause(request, fleet, workers)?,
         Call::ListWorkers(_) => worker_api::dispatch(workers, call, at)?,
         Call::GetJob(request) => v1::GetJobResponse {
-            job: job(fleet, &fleet.resolve(&request.job)?),
+            job: job(fleet, &fleet.resolve(&request.job)?, at),
             warnings: Vec::new(),
         }
         .encode_to_vec(),
@@ -135,48 +134,27 @@ fn dispatch(
         }
         Call::RescaleJob(request) => {
             let id = fleet.resolve(&request.job)?;
-            let consent = Consent {
-                force: request.force,
-                discard_state: request.discard_state,
-            };
-            fleet.rescale(
-                &id,
-                &RescaleRequest {
-                    vertices: request.parallelism,
-                    all: request.all,
-                },
-                consent,
-                at,
-            )?;
+            let (size, consent) = rescale_of(request);
+            fleet.rescale(&id, &size, consent, at)?;
             v1::RescaleJobResponse {
-                job: job(fleet, &id),
+                job: job(fleet, &id, at),
             }
             .encode_to_vec()
         }
         Call::RestartJob(request) => {
             let id = fleet.resolve(&request.job)?;
-            let consent = Consent {
-                force: request.force,
-                discard_state: false,
-            };
+            let consent = consent(request.force, false);
             fleet.restart(&id, &start_from(request.start_from)?, consent, at)?;
             v1::RestartJobResponse {
-                job: job(fleet, &id),
+                job: job(fleet, &id, at),
             }
             .encode_to_vec()
         }
         Call::CancelJob(request) => {
             let id = fleet.resolve(&request.job)?;
-            fleet.cancel(
-                &id,
-                Consent {
-                    force: request.force,
-                    discard_state: request.discard_state,
-                },
-                at,
-            )?;
+            fleet.cancel(&id, consent(request.force, request.discard_state), at)?;
             v1::CancelJobResponse {
-                job: job(fleet, &id),
+                job: job(fleet, &id, at),
             }
             .encode_to_vec()
         }
@@ -189,7 +167,7 @@ fn dispatch(
             let new_strategy = strategy_keys(&mut request)?;
             let warnings = fleet.set_config(&id, &request.set, &request.unset, new_strategy, at)?;
             v1::SetConfigResponse {
-                job: job(fleet, &id),
+                job: job(fleet, &id, at),
                 warnings: texts(&warnings),
             }
             .encode_to_vec()
@@ -230,6 +208,25 @@ fn list(fleet: &Fleet, workers: &WorkerJobs, after: &str, now: Time) -> v1::List
         page.jobs.push(job);
     }
     page
+}
+
+pub(crate) fn job(fleet: &Fleet, id: &JobId, at: &Moment) -> Option<v1::Job> {
+    fleet.status_at(id, at.now).map(v1::Job::from)
+}
+
+pub(crate) fn consent(force: bool, discard_state: bool) -> Consent {
+    Consent {
+        force,
+        discard_state,
+    }
+}
+
+pub(crate) fn rescale_of(request: v1::RescaleJobRequest) -> (RescaleRequest, Consent) {
+    let size = RescaleRequest {
+        vertices: request.parallelism,
+        all: request.all,
+    };
+    (size, consent(request.force, request.discard_state))
 }
 
 pub(crate) fn texts(warnings: &[Warning]) -> Vec<String> {

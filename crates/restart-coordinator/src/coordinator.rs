@@ -161,7 +161,7 @@ impl Coordinator {
                     });
                     commits.push(Commit::new(&id, &job, outbox.collect())?);
                 }
-                None => self.ledger.forget(&id).await?,
+                None => commits.push(Commit::forget(&id)),
             }
             changed.insert(id.clone());
             news.extend(entries.into_iter().map(|entry| (id.clone(), entry)));
@@ -171,7 +171,7 @@ impl Coordinator {
                 Some(page) => {
                     commits.push(Commit::new(&key, &Stored::<Job>::Desk(page), Vec::new())?)
                 }
-                None => self.ledger.forget(&key).await?,
+                None => commits.push(Commit::forget(&key)),
             }
             let (fleet, workers) = (&self.fleet, &self.workers.jobs);
             changed.extend(

@@ -9,10 +9,7 @@ use weir_core::time::Time;
 use weir_proto::v1;
 use weir_proto::v1::scope::Extent;
 
-use crate::api::Refusal;
-
-/// A page has to fit into one NATS message.
-const PAGE_BYTES: usize = 256 << 10;
+use crate::api::{PAGE_BYTES, Refusal};
 
 fn resolve(wanted: &str, fleet: &Fleet, workers: &WorkerJobs) -> Result<JobId, CommandError> {
     workers
@@ -31,7 +28,8 @@ pub(crate) fn labels(job: Option<&JobId>, fleet: &Fleet, workers: &WorkerJobs) -
 pub(crate) fn review(fleet: &mut Fleet, workers: &WorkerJobs, now: Time) {
     fleet.review(now);
     let mut desk = std::mem::take(fleet.desk_mut());
-    desk.update_alerts(|scope| labels(scope.job(), fleet, workers), now);
+    let cycle = fleet.config().poll_interval;
+    desk.update_alerts(|scope| labels(scope.job(), fleet, workers), cycle, now);
     *fleet.desk_mut() = desk;
 }
 

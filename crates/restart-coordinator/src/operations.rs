@@ -1,19 +1,14 @@
 //! The control API's calls that adopt, save, suspend and resume a job.
 
-use weir_core::coordination::{Consent, Fleet, Moment};
-use weir_core::id::JobId;
+use weir_core::coordination::{Fleet, Moment};
 use weir_proto::v1;
 use weir_proto::v1::OperationKind as Kind;
 use weir_proto::wire::required;
 
-use crate::api::{Refusal, texts};
+use crate::api::{Refusal, consent, job, texts};
 
 /// The operations that end with the first checkpoint of a run.
 pub(crate) const STARTS: &[Kind] = &[Kind::Start, Kind::Upgrade, Kind::Resume];
-
-fn job(fleet: &Fleet, id: &JobId, at: &Moment) -> Option<v1::Job> {
-    fleet.status_at(id, at.now).map(v1::Job::from)
-}
 
 /// The operation that a call has just begun or joined. 0 if there is none to wait for.
 pub(crate) fn awaited(job: Option<&v1::Job>, kinds: &[Kind]) -> u64 {
@@ -53,10 +48,7 @@ pub(crate) fn suspend(
     at: &Moment,
 ) -> Result<v1::SuspendJobResponse, Refusal> {
     let id = fleet.resolve(&request.job)?;
-    let consent = Consent {
-        force: request.force,
-        discard_state: false,
-    };
+    let consent = consent(request.force, false);
     fleet.suspend(&id, request.folder.as_deref(), consent, at)?;
     let job = job(fleet, &id, at);
     let operation = awaited(job.as_ref(), &[Kind::Suspend]);

@@ -3,7 +3,7 @@
 use prost::Message;
 use tonic::Status;
 use weir_chassis::events;
-use weir_core::coordination::{Consent, Fleet, Moment, RescaleRequest, WorkerJobs};
+use weir_core::coordination::{Fleet, Moment, WorkerJobs};
 use weir_core::id::JobId;
 use weir_core::time::Time;
 use weir_proto::v1::coordinator_request::Call;
@@ -11,7 +11,7 @@ use weir_proto::v1::job_spec::Runtime;
 use weir_proto::wire::required;
 use weir_proto::{start_from, v1};
 
-use crate::api::{Refusal, config_response, strategy_keys, texts};
+use crate::api::{Refusal, config_response, consent, rescale_of, strategy_keys, texts};
 use crate::operations::{STARTS, awaited};
 
 /// With the longest names, a page fits into one NATS message.
@@ -101,10 +101,6 @@ pub(crate) fn dispatch_to(
     at: &Moment,
 ) -> Result<Vec<u8>, Refusal> {
     let job = |jobs: &WorkerJobs| shown(jobs, id, false, at.now);
-    let consent = |force, discard_state| Consent {
-        force,
-        discard_state,
-    };
     Ok(match call {
         Call::GetJob(_) => v1::GetJobResponse {
             job: shown(jobs, id, true, at.now),
@@ -131,11 +127,8 @@ pub(crate) fn dispatch_to(
             v1::SetModeResponse { job: job(jobs) }.encode_to_vec()
         }
         Call::RescaleJob(request) => {
-            let size = RescaleRequest {
-                vertices: request.parallelism,
-                all: request.all,
-            };
-            jobs.rescale(id, &size, consent(request.force, request.discard_state), at)?;
+            let (size, consent) = rescale_of(request);
+            jobs.rescale(id, &size, consent, at)?;
             v1::RescaleJobResponse { job: job(jobs) }.encode_to_vec()
         }
         Call::RestartJob(request) => {

@@ -41,8 +41,8 @@ impl Workers {
     pub(crate) async fn open(
         bus: &Bus,
         config: &Arc<WeirConfig>,
-        records: BTreeMap<JobId, Stored<Job>>,
-    ) -> anyhow::Result<(Self, Vec<Job>, Desk)> {
+        records: BTreeMap<JobId, Stored<Box<Job>>>,
+    ) -> anyhow::Result<(Self, Vec<Box<Job>>, Desk)> {
         let (mut on_flink, mut on_workers) = (Vec::new(), Vec::new());
         let mut desk = Desk::default();
         for record in records.into_values() {

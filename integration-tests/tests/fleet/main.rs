@@ -4,6 +4,7 @@ mod adoption;
 mod clusters;
 mod exactly_once;
 mod kills;
+mod polling;
 mod workers;
 
 use serde_json::Value;

@@ -1,6 +1,7 @@
 //! Weir's own safety: who may call it, and what it survives. None of these needs Flink.
 
 mod access;
+mod backup;
 mod cluster;
 mod standbys;
 mod storage;

@@ -93,7 +93,9 @@ async fn a_full_disk_stops_decisions_says_so_and_is_got_over() {
         prlimit(pid, Resource::Fsize, Rlimit { current, maximum }).expect("it is our child");
     };
     limit_files_to(Some(100 << 10));
-    let large = job_file(&weir, "large", &[&"x".repeat(120 << 10)]);
+    // Records are compressed, so this must not repeat itself.
+    let noise = (0..7500_u64).map(|it| format!("{:016x}", it.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+    let large = job_file(&weir, "large", &[&noise.collect::<String>()]);
     let mut submitting = weir.command();
     submitting.args(["submit", "--no-wait", &large]);
     let _submitting = Process::spawn(&mut submitting, &weir.dir().join("submit.log"));
@@ -181,11 +183,12 @@ async fn a_backup_brings_jobs_and_jars_to_an_empty_weir_and_takes_nothing_back()
     assert_eq!(outcome["restored"][0], "idle/twice");
 }
 
-/// `scripts/make-fixture` made it. It is never made again: a new format adds a fixture.
+/// `scripts/make-fixture` made them. None is made again: a new format adds a fixture.
 #[tokio::test]
-async fn the_data_folder_and_the_backup_of_the_first_format_are_opened() {
-    let fixture = tools::root().join("integration-tests/fixtures/format-1.tar.gz");
-    for is_restored in [false, true] {
+async fn the_data_folder_and_the_backup_of_each_format_are_opened() {
+    for (format, is_restored) in [(1, false), (1, true), (2, false), (2, true)] {
+        let fixture = format!("integration-tests/fixtures/format-{format}.tar.gz");
+        let fixture = tools::root().join(fixture);
         let mut weir = with_silent_cluster().up().await;
         weir.kill();
         fs::rename(weir.data_dir(), weir.dir().join("unused")).expect("it has a folder");

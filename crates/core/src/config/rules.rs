@@ -10,6 +10,8 @@ use super::layer::{Layer, Owner, Written};
 use super::lookup::{self, RULES};
 use super::table::Group;
 use super::{Concern, ConfigError, Entry, Origin, Warning, printable};
+use crate::id::ClusterId;
+use crate::workers::CLUSTER;
 
 /// Every job is tried against every rule at each poll.
 const MAX_RULES: usize = 1000;
@@ -38,13 +40,18 @@ impl Rule {
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = Entry> {
-        let settings = [Group::Job, Group::RestartParameter, Group::Scaling]
-            .into_iter()
-            .flat_map(|group| self.keys.group(group))
-            .map(|setting| {
-                let key = format!("{RULES}{}.config.{}", self.name, setting.known.key.name);
-                Entry::new(&key, &setting.text, &setting.origin)
-            });
+        let settings = [
+            Group::Job,
+            Group::RestartParameter,
+            Group::WorkerJob,
+            Group::Scaling,
+        ]
+        .into_iter()
+        .flat_map(|group| self.keys.group(group))
+        .map(|setting| {
+            let key = format!("{RULES}{}.config.{}", self.name, setting.known.key.name);
+            Entry::new(&key, &setting.text, &setting.origin)
+        });
         self.patterns.iter().cloned().chain(settings)
     }
 }
@@ -130,13 +137,10 @@ fn read_rule(
         WildMatch::new(written.as_ref().map_or("*", |written| written.value))
     };
     let cluster_pattern = pattern(&cluster);
+    let mut names = clusters.keys().map(ClusterId::as_str).chain([CLUSTER]);
     if from_file.is_empty() && from_flags.is_empty() {
         idle("it sets nothing under `config`");
-    } else if !clusters.is_empty()
-        && !clusters
-            .keys()
-            .any(|id| cluster_pattern.matches(id.as_str()))
-    {
+    } else if !clusters.is_empty() && !names.any(|name| cluster_pattern.matches(name)) {
         idle("its `cluster` pattern matches no cluster");
     }
 

@@ -63,7 +63,7 @@ impl Fleet {
     ) -> Result<(JobId, Vec<Warning>), CommandError> {
         spec.check()?;
         let cluster = id.cluster();
-        let found = self.jobs.get(id).cloned().zip(self.scene(&cluster));
+        let found = self.job(id).cloned().zip(self.scene(&cluster));
         let (mut job, scene) = found.ok_or_else(|| CommandError::NoSuchJob(id.to_string()))?;
         if let Some(named) = spec.cluster.as_ref().filter(|&named| *named != cluster) {
             return Err(job.refuse("adopt", format!("the file is for cluster `{named}`")));

@@ -133,7 +133,7 @@ impl Fleet {
                 && job.phase.has_run()
                 && (!recovered || job.phase == Phase::Watching)
         };
-        if !self.jobs.get(id).is_some_and(is_current) {
+        if !self.job(id).is_some_and(is_current) {
             return;
         }
         self.desk.diagnose(id, diagnosis, at.now);

@@ -91,7 +91,7 @@ impl Scene<'_> {
 
 pub struct Fleet {
     pub(super) config: Arc<WeirConfig>,
-    pub(super) jobs: BTreeMap<JobId, Job>,
+    pub(super) jobs: BTreeMap<JobId, Box<Job>>,
     /// Has an entry for each configured cluster, and for that of each job.
     pub(super) clusters: BTreeMap<ClusterId, Cluster>,
     /// The jobs that are not at rest, and that the next [`Self::advance`] is to look at.
@@ -103,7 +103,7 @@ pub struct Fleet {
 
 impl Fleet {
     /// Takes up the jobs as they were committed.
-    pub fn new(config: Arc<WeirConfig>, jobs: impl IntoIterator<Item = Job>) -> Self {
+    pub fn new(config: Arc<WeirConfig>, jobs: impl IntoIterator<Item = Box<Job>>) -> Self {
         let clusters = config
             .clusters
             .keys()
@@ -194,14 +194,14 @@ impl Fleet {
     }
 
     pub fn job(&self, id: &JobId) -> Option<&Job> {
-        self.jobs.get(id)
+        self.jobs.get(id).map(AsRef::as_ref)
     }
 
     /// The jobs whose id comes after `id`, in order. The empty id comes before all.
     pub fn jobs_after<'a>(&'a self, id: &str) -> impl Iterator<Item = &'a Job> + use<'a> {
         self.jobs
             .range::<str, _>((Bound::Excluded(id), Bound::Unbounded))
-            .map(|(_, job)| job)
+            .map(|(_, job)| &**job)
     }
 
     pub(super) fn jobs_on<'a>(
@@ -209,7 +209,7 @@ impl Fleet {
         cluster: &ClusterId,
     ) -> impl Iterator<Item = &'a Job> + use<'a> {
         let prefix = JobId::new(cluster, "");
-        let from_there = self.jobs.range(prefix.clone()..).map(|(_, job)| job);
+        let from_there = self.jobs.range(prefix.clone()..).map(|(_, job)| &**job);
         from_there.take_while(move |job| job.id.as_str().starts_with(prefix.as_str()))
     }
 
@@ -268,7 +268,8 @@ impl Fleet {
         Some(outcome)
     }
 
-    pub(super) fn insert(&mut self, job: Job) {
+    pub(super) fn insert(&mut self, job: impl Into<Box<Job>>) {
+        let job = job.into();
         let id = job.id.clone();
         self.clusters
             .entry(id.cluster())

@@ -42,7 +42,7 @@ pub(super) fn keys_to_change(keys: &Keys, new_strategy: bool) -> Keys {
 
 impl Fleet {
     pub fn settings(&self, id: &JobId) -> Result<JobConfig, CommandError> {
-        let found = self.jobs.get(id).zip(self.scene(&id.cluster()));
+        let found = self.job(id).zip(self.scene(&id.cluster()));
         let (job, scene) = found.ok_or_else(|| CommandError::NoSuchJob(id.to_string()))?;
         scene
             .settings(job)

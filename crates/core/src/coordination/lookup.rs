@@ -49,7 +49,7 @@ impl Fleet {
         if found.iter().any(|job| !job.phase.has_ended()) {
             found.retain(|job| !job.phase.has_ended());
         }
-        found
+        found.into_iter().map(AsRef::as_ref).collect()
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {

@@ -58,7 +58,9 @@ impl Losses {
     }
 
     fn add(&mut self, cause: &str, failed: Time, since: Time) {
-        let is_new = failed >= since && !self.explain(failed) && self.0.len() < MOST_LOSSES;
+        // The failures of one loss are not always heard of in their order.
+        let is_near = |&lost: &Time| (lost - AFTERMATH..=lost + AFTERMATH).contains(&failed);
+        let is_new = failed >= since && !self.0.iter().any(is_near) && self.0.len() < MOST_LOSSES;
         if is_new && SIGNS.iter().any(|sign| cause.contains(sign)) {
             self.0.push(failed);
         }

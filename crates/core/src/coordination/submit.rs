@@ -79,7 +79,7 @@ impl Fleet {
         let scene = self
             .scene(&id.cluster())
             .ok_or_else(|| CommandError::NoSuchJob(id.to_string()))?;
-        let mut job = self.jobs.get(&id).cloned().unwrap_or_else(|| Job {
+        let mut job = self.job(&id).cloned().unwrap_or_else(|| Job {
             phase: Phase::Finished,
             ..Job::new(id.clone(), &spec.name, new_run_id(&id, at))
         });

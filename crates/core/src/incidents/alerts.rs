@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::delivery::Receiver;
 use super::desk::{Desk, PageId};
-use super::incident::{Incident, Scope, Severity};
+use super::incident::{Incident, Kind, Scope, Severity};
 use super::{concerns, payload};
 use crate::config::Labels;
 use crate::id::JobId;
@@ -14,7 +14,7 @@ use crate::reason::Reason;
 use crate::text::clip;
 use crate::time::Time;
 
-/// The incidents of one poll arrive within moments, and may turn out to be one.
+/// Incidents that a cluster's listing shows arrive within moments, and may turn out to be one.
 const GATHER_FOR: Duration = Duration::from_secs(2);
 const LONGEST_SUMMARY: usize = 1000;
 
@@ -41,15 +41,20 @@ pub struct Alert {
 
 impl Desk {
     /// Raises and clears alerts to match the incidents. `labels` gives those of a scope.
-    pub fn update_alerts(&mut self, labels: impl Fn(&Scope) -> Labels, now: Time) {
+    pub fn update_alerts(&mut self, labels: impl Fn(&Scope) -> Labels, cycle: Duration, now: Time) {
         let is_due = |noticed: Time| now.since(noticed) >= GATHER_FOR;
+        // Only a job's own poll shows these, and the polls are spread over the cycle.
+        let is_gathered = |it: &&Incident| match it.kind {
+            Kind::Hung | Kind::CheckpointsStopped => is_due(it.noticed + cycle),
+            _ => is_due(it.noticed),
+        };
         let brief = self
             .unalerted
             .extract_if(.., |(noticed, ..)| is_due(*noticed));
         let brief: Vec<_> = brief.map(|(_, scope, id)| (scope, id)).collect();
         let brief = brief.iter().filter_map(|(scope, id)| self.find(scope, id));
         let mut raised = Vec::new();
-        for incident in self.all_open().filter(|it| is_due(it.noticed)).chain(brief) {
+        for incident in self.all_open().filter(is_gathered).chain(brief) {
             let key = key_of(incident);
             let stands_alone = |whole: &Incident| !whole.is_open() && incident.is_open();
             // An incident may turn back into what it was while the end of that is still being told.

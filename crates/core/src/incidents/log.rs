@@ -71,7 +71,7 @@ impl Desk {
 
     /// Takes in a new entry of a worker job's history. Only a failure gives one a `cause`.
     pub fn follow_worker_job(&mut self, job: &JobId, entry: &Entry) {
-        let failed = entry.reason.facts.contains_key("cause");
+        let failed = entry.reason.facts.get("cause").is_some();
         let down = matches!(entry.state, JobState::Failed | JobState::Failing);
         let trouble = self.if_new(job, down.then_some(Kind::Down));
         let trouble = trouble.or(failed.then_some(Kind::Restarted));
@@ -98,7 +98,9 @@ impl Desk {
         if let Some(kind) = trouble {
             // That of a worker job has several fields.
             let cause = reason.facts.get("cause");
-            let cause = cause.and_then(|it| it.as_str().or_else(|| it["message"].as_str()));
+            let cause = cause
+                .as_ref()
+                .and_then(|it| it.as_str().or_else(|| it["message"].as_str()));
             self.report(&scope, kind, *at, *at, |it| it.show(kind, reason, cause));
         }
         self.amend(&scope, None, |incident| {

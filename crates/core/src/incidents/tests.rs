@@ -57,7 +57,8 @@ impl Office {
             self.now = self.now + Duration::from_secs(1);
             self.desk.review(3, self.now);
             let labels = |_: &Scope| Labels::from([("team".to_owned(), "a".to_owned())]);
-            self.desk.update_alerts(labels, self.now);
+            self.desk
+                .update_alerts(labels, Duration::from_secs(10), self.now);
             let receivers: Vec<_> = self.deaf.iter().chain([&self.receiver]).cloned().collect();
             let due = self.desk.deliveries(&receivers, self.now).into_iter();
             for delivery in due.filter(|it| it.receiver == self.receiver) {
@@ -159,6 +160,21 @@ fn jobs_that_fail_together_raise_one_alert() {
         (listed.len(), listed[0].incident.cause.as_deref()),
         (1, Some("the database is down"))
     );
+}
+
+#[test]
+fn jobs_that_hang_together_are_one_alert_though_their_polls_are_spread() {
+    let mut office = Office::new(Receiver::Webhook);
+    let mut sent = Vec::new();
+    for job in ["c/a", "c/b", "c/c"] {
+        office.diagnose(job, Some(Kind::Hung), "");
+        sent.extend(office.wait(4));
+    }
+    sent.extend(office.wait(60));
+    let [only] = &sent[..] else {
+        panic!("{sent:?}")
+    };
+    assert!(only["text"].as_str().unwrap().contains("FailingTogether"));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::protocol::WorkerId;
+use crate::observation::ClusterView;
 use crate::reason::Reason;
 use crate::time::{Roughly, Time};
 
@@ -17,6 +18,24 @@ pub struct Roster {
     /// has none.
     pub complete: bool,
     pub members: Vec<Member>,
+}
+
+impl Roster {
+    /// The workers as a cluster. The coordinator knows better which slots are free, and checks
+    /// again before it acts.
+    pub fn view(&self, slots_taken: u32) -> ClusterView {
+        let ready = || (self.members.iter()).filter(|member| member.standing == Standing::Trusted);
+        let slots_total: u32 = ready().map(|member| member.slots).sum();
+        ClusterView {
+            roster: None,
+            refuses_jars: false,
+            flink_version: String::new(),
+            taskmanagers: ready().count() as u32,
+            slots_total,
+            slots_free: slots_total.saturating_sub(slots_taken),
+            jobs: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -18,7 +18,10 @@ fn a_step_that_bought_nothing_is_taken_back_and_seldom_tried_again() {
         rig.operator("work").outside_limit = 300.0;
         rig.run(30 * MINUTE);
         assert_eq!((rig.sizes(), rig.rescales.len()), (vec![1, 4, 1], 2));
-        assert_eq!(rig.rescales[1].1.reason.facts["cause"], "bought_nothing");
+        assert_eq!(
+            rig.rescales[1].1.reason.facts.to_map()["cause"],
+            "bought_nothing"
+        );
         assert!(
             rig.assessment()
                 .reason

@@ -11,10 +11,9 @@ fn job(arrivals: f64, workers: u32) -> Rig {
     Rig::pipeline(arrivals, workers).with_defaults()
 }
 
-fn cause(rig: &Rig, rescale: usize) -> &str {
-    rig.rescales[rescale].1.reason.facts["cause"]
-        .as_str()
-        .expect("a rescale has a cause")
+fn cause(rig: &Rig, rescale: usize) -> String {
+    let cause = &rig.rescales[rescale].1.reason.facts.to_map()["cause"];
+    cause.as_str().expect("a rescale has a cause").to_owned()
 }
 
 fn workers(rig: &Rig) -> u32 {
@@ -63,7 +62,7 @@ fn a_step_in_the_load_is_met_before_the_objective_is_broken() {
         rig.run(10 * MINUTE);
         rig.operator("read").arrivals = arrivals;
         rig.run(19 * MINUTE);
-        assert_eq!((rig.rescales.len(), cause(&rig, 0)), (1, "behind"));
+        assert_eq!((rig.rescales.len(), &*cause(&rig, 0)), (1, "behind"));
         assert!(rig.worst_lag < 120.0, "{}", rig.worst_lag);
     }
 }
@@ -89,7 +88,7 @@ fn without_a_backlog_metric_lasting_saturation_grows_the_job() {
     rig.run(10 * MINUTE);
     rig.operator("read").arrivals = 1_300.0;
     rig.run(15 * MINUTE);
-    assert_eq!((rig.rescales.len(), cause(&rig, 0)), (1, "saturated"));
+    assert_eq!((rig.rescales.len(), &*cause(&rig, 0)), (1, "saturated"));
     assert!(rig.worst_lag < 120.0, "{}", rig.worst_lag);
 }
 

@@ -24,7 +24,10 @@ fn the_bottleneck_and_its_victim_are_named_with_their_numbers() {
         "grow `work` from 2 to 10: it is 100% busy against a target of 70%, \
          with 650/s to take and capacity for 200/s"
     );
-    assert_eq!(rig.assessment().reason.facts["cause"], "overloaded");
+    assert_eq!(
+        rig.assessment().reason.facts.to_map()["cause"],
+        "overloaded"
+    );
     assert_eq!(
         rig.vertex("work").finding.text,
         "`work` is the bottleneck: 100% busy, with 650/s to take and capacity for 200/s; \
@@ -81,7 +84,7 @@ fn an_oversized_job_shrinks_after_the_interval_in_limited_steps() {
     let steps: Vec<_> = rig
         .rescales
         .iter()
-        .map(|(_, at)| at.reason.facts["to"].clone())
+        .map(|(_, at)| at.reason.facts.to_map()["to"].clone())
         .collect();
     assert_eq!(steps, [8, 4, 2]);
     assert_eq!(rig.rescales[0].1.reason.code, "scale_down");
@@ -124,7 +127,7 @@ fn a_backlog_that_would_outlast_the_catch_up_grows_the_job() {
     let mut rig = Rig::pipeline(500.0, 10);
     rig.operator("read").backlog = 2_000_000.0;
     rig.run(MINUTE);
-    assert_eq!(rig.rescales[0].1.reason.facts["cause"], "backlog");
+    assert_eq!(rig.rescales[0].1.reason.facts.to_map()["cause"], "backlog");
 }
 
 #[test]

@@ -48,7 +48,7 @@ pub(crate) async fn time(weir: &Weir) -> Result<Column> {
     time!(column, FEW, dashboard.open_session, OpenSessionRequest);
     time!(column, FEW, dashboard.get_session, GetSessionRequest);
     time!(column, FEW, dashboard.get_regions, GetRegionsRequest, |_n| { job: "pairs-0".to_owned() });
-    time!(column, FEW, dashboard.lay_out_graph, LayOutGraphRequest, |_n| { nodes: 5, links: (1..5).map(link).collect() });
+    time!(column, FEW, dashboard.lay_out_graph, LayOutGraphRequest, |_n| { nodes: 5, node_width: 200, node_height: 80, links: (1..5).map(link).collect() });
     Ok(column)
 }
 

@@ -64,9 +64,9 @@ async fn commit(shelves: &mut Shelves, company: &mut Company, news: News) -> Res
     let mut records = Vec::new();
     for (id, entries) in &news.changed {
         let Some(job) = company.fleet.job(id) else {
-            shelves.coordinator.forget(id).await?;
-            shelves.planner.forget(id).await?;
-            shelves.detector.forget(id).await?;
+            records.push(Commit::forget(id));
+            shelves.planner.commit(vec![Commit::forget(id)]).await?;
+            shelves.detector.commit(vec![Commit::forget(id)]).await?;
             shelves.series.remove(id)?;
             continue;
         };
@@ -77,7 +77,7 @@ async fn commit(shelves: &mut Shelves, company: &mut Company, news: News) -> Res
     for (key, page, _) in company.fleet.desk_mut().take_changes() {
         match page {
             Some(page) => records.push(Commit::new(&key, &tagged("desk", page), Vec::new())?),
-            None => shelves.coordinator.forget(&key).await?,
+            None => records.push(Commit::forget(&key)),
         }
     }
     shelves.coordinator.commit(records).await?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::{Map, json};
+use tempfile::TempDir;
 use weir_chassis::clock;
 use weir_chassis::ledger::Commit;
 use weir_core::coordination::Job;
@@ -24,6 +25,7 @@ const ORIGINALS: usize = 10;
 pub(crate) struct Veterans {
     company: Company,
     series: AllSeries,
+    folder: TempDir,
 }
 
 impl Veterans {
@@ -36,7 +38,11 @@ impl Veterans {
                 Ok(())
             })?;
         }
-        Ok(Self { company, series })
+        Ok(Self {
+            company,
+            series,
+            folder: tempfile::tempdir()?,
+        })
     }
 
     /// Starts the clusters, and a `weir up` that finds their jobs on its disk. Jobs are numbered
@@ -47,7 +53,7 @@ impl Veterans {
         clusters: u32,
         jobs_each: u32,
     ) -> Result<(Weir, Vec<JobManager>)> {
-        let config = tempfile::NamedTempFile::new()?.into_temp_path().keep()?;
+        let config = self.folder.path().join("config.json");
         let mut weir = builder
             .arg("--manage")
             .arg(format!("--config={}", config.display()))

@@ -48,7 +48,10 @@ pub(super) fn crash_loop(rig: &mut Rig, id: &JobId) {
 
 pub(super) fn held_by(rig: &Rig, id: &JobId) -> String {
     let last = rig.history(id).pop().unwrap();
-    last.facts["held_by"]["code"].as_str().unwrap().to_owned()
+    last.facts.to_map()["held_by"]["code"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 pub(super) fn kinds(rig: &Rig) -> Vec<Kind> {

@@ -6,7 +6,7 @@ use crate::id::JobId;
 use crate::reason::Reason;
 
 fn held_by(rig: &Rig, id: &JobId) -> String {
-    rig.history(id).last().unwrap().facts["held_by"]["code"]
+    rig.history(id).last().unwrap().facts.to_map()["held_by"]["code"]
         .as_str()
         .unwrap()
         .to_owned()

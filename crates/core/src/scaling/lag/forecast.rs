@@ -55,13 +55,13 @@ pub(super) struct Forecast {
 impl Forecast {
     /// Forecasts from the start of the open step or, going by the present `rate`, from within it.
     pub(super) fn new(history: &History, rate: f64, is_within_step: bool) -> Self {
-        let mut needs: Vec<f32> = history.steps.iter().flatten().map(|step| step.1).collect();
+        let mut needs: Vec<f32> = history.steps().flatten().map(|step| step.1).collect();
         needs.sort_by(f32::total_cmp);
         let busy_hour = (needs.get((needs.len() as f64 * BUSY_HOUR) as usize))
             .map_or(rate, |&need| f64::from(need));
         let offset = SILENCE * busy_hour + 1e-3;
         let level = |rate: f32| (f64::from(rate) + offset).ln();
-        let mut steps: Vec<_> = (history.steps.iter())
+        let mut steps: Vec<_> = (history.steps())
             .map(|step| step.map(|Step(mean, need)| (level(mean), level(need))))
             .collect();
         let present = (rate + offset).ln();
@@ -76,7 +76,7 @@ impl Forecast {
             busy_hour,
             path: series.path(method),
             persistence: method.persistence,
-            surprises: grouped(errors(&series, method, history.steps.len()), method.gain),
+            surprises: grouped(errors(&series, method, history.steps().len()), method.gain),
         }
     }
 

@@ -27,11 +27,27 @@ pub(super) struct Step(
     pub f32,
 );
 
+/// An `Option<Step>` in two thirds of its size, since the steps are most of a job's memory.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(from = "Option<Step>", into = "Option<Step>")]
+struct MaybeStep(Step);
+
+impl From<Option<Step>> for MaybeStep {
+    fn from(step: Option<Step>) -> Self {
+        Self(step.unwrap_or(Step(f32::NAN, f32::NAN)))
+    }
+}
+
+impl From<MaybeStep> for Option<Step> {
+    fn from(MaybeStep(step): MaybeStep) -> Self {
+        (!step.0.is_nan()).then_some(step)
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct History {
-    /// Oldest first. A step in which the job was not seen is empty.
-    pub steps: VecDeque<Option<Step>>,
+    steps: VecDeque<MaybeStep>,
     slice_ms: i64,
     /// The number of the open slice, counted from the epoch, and the rates seen in it.
     slice: i64,
@@ -43,6 +59,11 @@ pub(super) struct History {
 }
 
 impl History {
+    /// Oldest first. A step in which the job was not seen is empty.
+    pub(super) fn steps(&self) -> impl ExactSizeIterator<Item = Option<Step>> {
+        self.steps.iter().map(|&step| step.into())
+    }
+
     pub(super) fn step_seconds(&self) -> f64 {
         (self.slice_ms * SLICES) as f64 / 1000.0
     }
@@ -106,7 +127,7 @@ impl History {
         }
         // This is the largest thing kept of a job, so it gets no room to spare.
         self.steps.reserve_exact(1);
-        self.steps
-            .push_back((count > 0).then(|| Step(mean as f32, need.max(mean) as f32)));
+        let step = (count > 0).then(|| Step(mean as f32, need.max(mean) as f32));
+        self.steps.push_back(step.into());
     }
 }

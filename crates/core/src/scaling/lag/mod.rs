@@ -155,7 +155,7 @@ impl Lag {
             && survey.limited(&seen.demand).is_some();
         // The first minutes of a run say little about the hours after them.
         let settling = (timing.step / 2.0 - survey.warm)
-            .max(FIRST_STEPS.saturating_sub(self.history.steps.len()) as f64 * timing.step);
+            .max(FIRST_STEPS.saturating_sub(self.history.steps().len()) as f64 * timing.step);
         if settling > 0.0 || (seen.strained_for.is_some() && !is_capped) {
             return Decision::Hold(status(survey, seen, timing));
         }

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use weir_core::observation::ClusterView;
-use weir_core::time::Time;
+use crate::observation::ClusterView;
+use crate::time::Time;
 
-pub(crate) const SOONEST: Duration = Duration::from_secs(1);
+pub const SOONEST: Duration = Duration::from_secs(1);
 /// A JobManager that is away for longer is not just restarting.
 const WATCH_OUTAGE_FOR: Duration = Duration::from_mins(2);
 
 #[derive(Default)]
-pub(crate) struct Glances {
+pub struct Glances {
     jobmanager: Option<String>,
     down_since: Option<Time>,
     /// Until then, jobs may be waiting for the TaskManagers of a lost JobManager.
@@ -20,7 +20,7 @@ pub(crate) struct Glances {
 
 impl Glances {
     /// Takes in a listing that began at `at`, and has no `view` if it failed.
-    pub(crate) fn take_in(&mut self, view: Option<&ClusterView>, at: Time) {
+    pub fn take_in(&mut self, view: Option<&ClusterView>, at: Time) {
         let Some(view) = view else {
             let down_for = at.since(*self.down_since.get_or_insert(at));
             self.next = (down_for < WATCH_OUTAGE_FOR).then_some(at);
@@ -41,7 +41,7 @@ impl Glances {
         }
     }
 
-    pub(crate) fn is_due(&self, now: Time) -> bool {
+    pub fn is_due(&self, now: Time) -> bool {
         self.next.is_some_and(|next| now >= next)
     }
 }
