@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use prost::Message;
 use tonic::Status;
-use weir_chassis::calls::Caller;
 use weir_chassis::judge::Judge;
 use weir_chassis::metrics::Board;
+use weir_chassis::store::SeriesStore;
 use weir_chassis::trace::Traced;
 use weir_chassis::{Chassis, Service, clock};
 use weir_core::config::{self, Keys};
@@ -23,20 +23,22 @@ use weir_proto::v1::event::Kind;
 use weir_proto::v1::planner_request::Call;
 use weir_proto::{v1, wire};
 
-use crate::archive::{Archive, Vault};
+use crate::archive::Archive;
 
 const SERVICE: Service = Service::AutoscalerPlanner;
 const SWEEP_EVERY: Duration = Duration::from_hours(1);
 
 pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
     let store = chassis.open_store(SERVICE)?;
-    let folder = chassis.folder(SERVICE).join("series");
-    let vault = Vault::new(folder, chassis.health.clone());
+    let series = SeriesStore::open(&chassis.folder(SERVICE)).inspect_err(|error| {
+        tracing::warn!(error = format!("{error:#}"), "cannot keep the jobs' series")
+    });
+    let series = series.ok();
     let plan = || async {
         let judge = Judge::open(&chassis.bus, &store, SERVICE).await?;
         let mut planner = Planner {
             judge,
-            archive: Archive::new(&vault),
+            archive: Archive::new(series.clone()),
             rooms: HashMap::new(),
             concerns: HashMap::new(),
             settings: HashMap::new(),
@@ -50,7 +52,7 @@ pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
                 biased;
                 call = calls.next() => {
                     let (request, caller) = call?;
-                    planner.answer(request.value, caller);
+                    caller.answer(planner.answer(request.value)).await;
                 }
                 _ = sweep.tick() => planner.archive.sweep(&planner.judge.jobs),
                 _ = counting.tick() => gauges.show(census::take(&planner.judge)),
@@ -62,7 +64,6 @@ pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
         }
     };
     chassis.own(SERVICE, plan).await;
-    vault.saved().await;
     Ok(())
 }
 
@@ -175,42 +176,27 @@ impl Planner {
         self.judge.decide(&id, &reason, verdict, parent);
     }
 
-    /// A series may have to be waited for, so the answer goes out from a task of its own.
-    fn answer(&self, request: v1::PlannerRequest, caller: Caller) {
+    fn answer(&self, request: v1::PlannerRequest) -> Result<Vec<u8>, Status> {
         match request.call {
-            Some(Call::Assessments(request)) => {
-                tokio::spawn(caller.answer(Ok(self.assessments(&request).encode_to_vec())))
-            }
-            Some(Call::GetSeries(request)) => {
-                let series = self.series(request);
-                tokio::spawn(async { caller.answer(series.await).await })
-            }
-            None => tokio::spawn(caller.answer(Err(Status::unimplemented(
+            Some(Call::Assessments(request)) => Ok(self.assessments(&request).encode_to_vec()),
+            Some(Call::GetSeries(request)) => Ok(self.series(request)?.encode_to_vec()),
+            None => Err(Status::unimplemented(
                 "the autoscaler-planner does not know this call; is it older than the gateway?",
-            )))),
-        };
+            )),
+        }
     }
 
-    fn series(
-        &self,
-        request: v1::GetSeriesRequest,
-    ) -> impl Future<Output = Result<Vec<u8>, Status>> + use<> {
+    fn series(&self, request: v1::GetSeriesRequest) -> Result<v1::GetSeriesResponse, Status> {
         let id = JobId::from(request.job);
-        let profile = (self.judge.records.get(&id)).map(|plan| plan.profile().into());
         let span = request.span.map_or(Ok(Duration::MAX), wire::duration);
-        let reading = span.map(|span| self.archive.read(id, span, clock::now()));
-        async {
-            let reading = reading.map_err(|error| Status::invalid_argument(error.to_string()))?;
-            let series = (reading.await).map_err(|error| {
-                Status::internal(format!("cannot read the job's series: {error}"))
-            })?;
-            let response = v1::GetSeriesResponse {
-                job: None,
-                series: Some(series.into()),
-                profile,
-            };
-            Ok(response.encode_to_vec())
-        }
+        let span = span.map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let series = (self.archive.read(&id, span, clock::now()))
+            .map_err(|error| Status::internal(format!("cannot read the job's series: {error}")))?;
+        Ok(v1::GetSeriesResponse {
+            job: None,
+            series: Some(series.into()),
+            profile: (self.judge.records.get(&id)).map(|plan| plan.profile().into()),
+        })
     }
 
     fn assessments(&self, request: &v1::AssessmentsRequest) -> v1::AssessmentsResponse {

@@ -1,39 +1,77 @@
-//! The planner's record of each job's load, in a sled database of its own.
+//! The planner's record of each job's load: a file for each job, with a place for each chunk.
+//!
+//! Nothing is decided on it, so it is never synced. It is ten times the size of the records, and
+//! sled would read all of it at each start and keep much of it in memory.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
+use anyhow::Context as _;
 use weir_core::id::JobId;
-use weir_core::series::Chunks;
+use weir_core::series::{CHUNK_BYTES, Chunks};
 
 use crate::store::CACHE_BYTES;
+use crate::subject;
 
-/// Each job's [series](weir_core::series). Nothing is decided on it, so it is never synced.
+/// Each job's [series](weir_core::series).
 #[derive(Clone)]
-pub struct SeriesStore(sled::Db);
+pub struct SeriesStore(PathBuf);
 
-/// The length comes first, so that no job's prefix begins another's.
-fn series_prefix(job: &JobId) -> Vec<u8> {
-    let id = job.as_str().as_bytes();
-    [&(id.len() as u32).to_be_bytes(), id].concat()
-}
-
-fn series_key(job: &JobId, place: u8) -> Vec<u8> {
-    [series_prefix(job), vec![place]].concat()
+fn offset(place: u8) -> u64 {
+    u64::from(place) * CHUNK_BYTES as u64
 }
 
 impl SeriesStore {
-    pub fn open(folder: &Path) -> anyhow::Result<Self> {
-        let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES);
-        Ok(Self(config.open()?))
+    /// Opens it in the planner's folder.
+    pub fn open(planner: &Path) -> anyhow::Result<Self> {
+        let store = Self(planner.join("traffic"));
+        fs::create_dir_all(&store.0)?;
+        let first_format = planner.join("series");
+        if first_format.exists() {
+            let advice = || format!("delete {} to start afresh", first_format.display());
+            store.import(&first_format).with_context(advice)?;
+        }
+        Ok(store)
     }
 
-    pub fn load_all(&self, job: &JobId) -> anyhow::Result<Chunks> {
-        let mut chunks = Chunks::new();
-        for entry in self.0.scan_prefix(series_prefix(job)) {
+    /// The first format kept the chunks in sled, by the length of the job's id, the id and the place.
+    fn import(&self, folder: &Path) -> anyhow::Result<()> {
+        let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES);
+        for entry in config.open()?.iter() {
             let (key, chunk) = entry?;
-            chunks.extend(key.last().map(|&place| (place, chunk.to_vec())));
+            if let [_, _, _, _, id @ .., place] = &*key {
+                let file = self.file(&str::from_utf8(id)?.into())?;
+                file.write_all_at(&chunk, offset(*place))?;
+            }
         }
-        Ok(chunks)
+        for file in fs::read_dir(&self.0)? {
+            File::open(file?.path())?.sync_data()?;
+        }
+        File::open(&self.0)?.sync_all()?;
+        Ok(fs::remove_dir_all(folder)?)
+    }
+
+    fn path(&self, job: &JobId) -> PathBuf {
+        self.0.join(subject::token(job.as_str()))
+    }
+
+    fn file(&self, job: &JobId) -> io::Result<File> {
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(false);
+        options.open(self.path(job))
+    }
+
+    /// A place that was never written is absent, or all zeros.
+    pub fn load_all(&self, job: &JobId) -> io::Result<Chunks> {
+        let bytes = match fs::read(self.path(job)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            bytes => bytes?,
+        };
+        let chunks = bytes.chunks_exact(CHUNK_BYTES).map(<[u8]>::to_vec);
+        Ok((0..=u8::MAX).zip(chunks).collect())
     }
 
     /// Loads the chunks at `places`, and stores what `change` makes of them.
@@ -42,37 +80,26 @@ impl SeriesStore {
         job: &JobId,
         places: Vec<u8>,
         change: impl FnOnce(&mut Chunks),
-    ) -> anyhow::Result<()> {
-        let mut chunks = Chunks::new();
+    ) -> io::Result<()> {
+        let (file, mut chunks) = (self.file(job)?, Chunks::new());
         for place in places {
-            let chunk = self.0.get(series_key(job, place))?;
-            chunks.extend(chunk.map(|chunk| (place, chunk.to_vec())));
+            let mut chunk = vec![0; CHUNK_BYTES];
+            if file.read_at(&mut chunk, offset(place))? == CHUNK_BYTES {
+                chunks.insert(place, chunk);
+            }
         }
         change(&mut chunks);
-        for (place, chunk) in chunks {
-            self.0.insert(series_key(job, place), chunk)?;
-        }
-        Ok(())
+        (chunks.iter()).try_for_each(|(&place, chunk)| file.write_all_at(chunk, offset(place)))
     }
 
-    pub fn flush(&self) -> anyhow::Result<()> {
-        Ok(self.0.flush().map(drop)?)
-    }
-
-    pub fn jobs(&self) -> anyhow::Result<Vec<JobId>> {
-        let (mut jobs, mut after) = (Vec::new(), Vec::new());
-        while let Some((key, _)) = self.0.get_gt(&after)? {
-            let prefix = &key[..key.len().saturating_sub(1)];
-            let id = prefix.get(size_of::<u32>()..).unwrap_or_default();
-            jobs.push(JobId::from(&*String::from_utf8_lossy(id)));
-            after = [prefix, &[u8::MAX]].concat();
-        }
-        Ok(jobs)
-    }
-
-    pub fn remove(&self, job: &JobId) -> anyhow::Result<()> {
-        for key in self.0.scan_prefix(series_prefix(job)).keys() {
-            self.0.remove(key?)?;
+    /// Drops the series of all other jobs.
+    pub fn keep_only<'a>(&self, jobs: impl IntoIterator<Item = &'a JobId>) -> io::Result<()> {
+        let kept: HashSet<_> = jobs.into_iter().map(|job| self.path(job)).collect();
+        for file in fs::read_dir(&self.0)? {
+            let path = file?.path();
+            if !kept.contains(&path) {
+                fs::remove_file(path)?;
+            }
         }
         Ok(())
     }

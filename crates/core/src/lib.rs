@@ -6,6 +6,7 @@
 
 pub mod access;
 pub mod checkup;
+mod coded;
 pub mod config;
 pub mod coordination;
 pub mod detection;

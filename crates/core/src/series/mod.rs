@@ -10,6 +10,7 @@ use std::time::Duration;
 
 pub use recorder::Recorder;
 
+use crate::coded;
 use crate::time::Time;
 
 /// Three hours, and the chunk being filled.
@@ -26,8 +27,6 @@ const COARSE: Ring = Ring {
 };
 const POINTS_A_CHUNK: i64 = 60;
 
-/// A value is stored as its logarithm in two bytes: up to 10^13, to within 0.03%.
-const CODES_AN_E_FOLD: f64 = 2048.0;
 const FIELDS: usize = 7;
 type Codes = [u16; FIELDS];
 
@@ -78,18 +77,11 @@ impl Point {
     }
 
     fn encode(self) -> Codes {
-        let code = |value: f64| (value.max(0.0).ln_1p() * CODES_AN_E_FOLD + 1.5) as u16;
-        self.fields().map(|value| value.map_or(0, code))
+        self.fields().map(coded::encode)
     }
 
-    /// Of the numbers that a code stands for, a whole one is the likeliest.
     fn decode(codes: Codes) -> Self {
-        Self::of(codes.map(|code| {
-            let log = f64::from(code.checked_sub(1)?);
-            let value = (log / CODES_AN_E_FOLD).exp_m1();
-            let whole_fits = (value.round().ln_1p() * CODES_AN_E_FOLD - log).abs() <= 0.5;
-            Some(if whole_fits { value.round() } else { value })
-        }))
+        Self::of(codes.map(coded::decode_round))
     }
 }
 
@@ -122,7 +114,7 @@ struct Ring {
 /// A chunk is its number, and then its points.
 const NUMBER_BYTES: usize = size_of::<i64>();
 const POINT_BYTES: usize = size_of::<Codes>();
-const CHUNK_BYTES: usize = NUMBER_BYTES + POINTS_A_CHUNK as usize * POINT_BYTES;
+pub const CHUNK_BYTES: usize = NUMBER_BYTES + POINTS_A_CHUNK as usize * POINT_BYTES;
 
 impl Ring {
     fn step_at(self, time: Time) -> i64 {

@@ -63,7 +63,7 @@ fn the_history_of_traffic_stays_small_and_survives_being_stored() {
     rig.run(100 * MINUTE + 10);
     let bytes = rmp_serde::to_vec_named(&rig.scaler).unwrap();
     assert!(
-        (8_000..12_000).contains(&bytes.len()),
+        (3_000..6_000).contains(&bytes.len()),
         "{} bytes",
         bytes.len()
     );

@@ -34,7 +34,7 @@ pub(crate) async fn run() -> Result<()> {
             }
             let news = company.poll(|id, recorder| {
                 let series = &shelves.series;
-                series.update(id, recorder.places(), |chunks| recorder.take(chunks))
+                Ok(series.update(id, recorder.places(), |chunks| recorder.take(chunks))?)
             })?;
             commit(&mut shelves, &mut company, news).await?;
         }
@@ -67,7 +67,7 @@ async fn commit(shelves: &mut Shelves, company: &mut Company, news: News) -> Res
             records.push(Commit::forget(id));
             shelves.planner.commit(vec![Commit::forget(id)]).await?;
             shelves.detector.commit(vec![Commit::forget(id)]).await?;
-            shelves.series.remove(id)?;
+            shelves.series.keep_only(company.members.keys())?;
             continue;
         };
         let outbox =

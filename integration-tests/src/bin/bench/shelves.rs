@@ -39,7 +39,7 @@ impl Shelves {
             coordinator: ledger(Service::RestartCoordinator).await?,
             planner: ledger(Service::AutoscalerPlanner).await?,
             detector: ledger(Service::FailureDetector).await?,
-            series: SeriesStore::open(&chassis.folder(Service::AutoscalerPlanner).join("series"))?,
+            series: SeriesStore::open(&chassis.folder(Service::AutoscalerPlanner))?,
             bus,
         })
     }

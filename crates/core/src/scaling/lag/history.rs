@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use crate::coded;
 use crate::time::Time;
 
 /// Eight days at the usual step, so that the same day of last week is still there.
@@ -19,7 +20,7 @@ const BRIDGED_MS: i64 = 300_000;
 const BACKLOG_STEPS: usize = 3;
 
 /// One step of the traffic, in records a second.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize)]
 pub(super) struct Step(
     /// The mean.
     pub f32,
@@ -27,27 +28,55 @@ pub(super) struct Step(
     pub f32,
 );
 
-/// An `Option<Step>` in two thirds of its size, since the steps are most of a job's memory.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(from = "Option<Step>", into = "Option<Step>")]
-struct MaybeStep(Step);
+/// Oldest first, each as two codes. They are the largest thing kept of a job, in memory, on disk
+/// and in NATS.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "StoredSteps")]
+struct Steps(#[serde(serialize_with = "serde_bytes::serialize")] Vec<u8>);
 
-impl From<Option<Step>> for MaybeStep {
-    fn from(step: Option<Step>) -> Self {
-        Self(step.unwrap_or(Step(f32::NAN, f32::NAN)))
+const STEP_BYTES: usize = 2 * size_of::<u16>();
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum StoredSteps {
+    Coded(#[serde(with = "serde_bytes")] Vec<u8>),
+    FirstFormat(Vec<Option<Step>>),
+}
+
+impl From<StoredSteps> for Steps {
+    fn from(stored: StoredSteps) -> Self {
+        Self(match stored {
+            StoredSteps::Coded(bytes) => bytes,
+            StoredSteps::FirstFormat(steps) => steps.into_iter().flat_map(Self::encode).collect(),
+        })
     }
 }
 
-impl From<MaybeStep> for Option<Step> {
-    fn from(MaybeStep(step): MaybeStep) -> Self {
-        (!step.0.is_nan()).then_some(step)
+impl Steps {
+    fn encode(step: Option<Step>) -> [u8; STEP_BYTES] {
+        let rates = [step.map(|it| it.0), step.map(|it| it.1)];
+        let [[a, b], [c, d]] = rates.map(|it| coded::encode(it.map(f64::from)).to_le_bytes());
+        [a, b, c, d]
+    }
+
+    fn decode(&[a, b, c, d]: &[u8; STEP_BYTES]) -> Option<Step> {
+        let rate = |bytes| Some(coded::decode(u16::from_le_bytes(bytes))? as f32);
+        Some(Step(rate([a, b])?, rate([c, d])?))
+    }
+
+    fn push(&mut self, step: Option<Step>) {
+        if self.0.len() >= MOST_STEPS * STEP_BYTES {
+            self.0.drain(..STEP_BYTES);
+        }
+        self.0.reserve_exact(STEP_BYTES);
+        self.0.extend(Self::encode(step));
     }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct History {
-    steps: VecDeque<MaybeStep>,
+    steps: Steps,
     slice_ms: i64,
     /// The number of the open slice, counted from the epoch, and the rates seen in it.
     slice: i64,
@@ -61,7 +90,7 @@ pub(super) struct History {
 impl History {
     /// Oldest first. A step in which the job was not seen is empty.
     pub(super) fn steps(&self) -> impl ExactSizeIterator<Item = Option<Step>> {
-        self.steps.iter().map(|&step| step.into())
+        self.steps.0.as_chunks().0.iter().map(Steps::decode)
     }
 
     pub(super) fn step_seconds(&self) -> f64 {
@@ -122,12 +151,27 @@ impl History {
     fn close_step(&mut self) {
         let (sum, count, need) = std::mem::take(&mut self.open);
         let mean = sum / f64::from(count);
-        if self.steps.len() >= MOST_STEPS {
-            self.steps.pop_front();
-        }
-        // This is the largest thing kept of a job, so it gets no room to spare.
-        self.steps.reserve_exact(1);
         let step = (count > 0).then(|| Step(mean as f32, need.max(mean) as f32));
-        self.steps.push_back(step.into());
+        self.steps.push(step);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_steps_of_the_first_format_are_read_and_stored_again() {
+        let first = serde_json::json!({ "steps": [[0.0, 0.0], null, [1200.0, 1500.5]] });
+        let read: History = rmp_serde::from_slice(&rmp_serde::to_vec(&first).unwrap()).unwrap();
+        let stored = rmp_serde::to_vec_named(&read).unwrap();
+        let steps: Vec<_> = rmp_serde::from_slice::<History>(&stored)
+            .unwrap()
+            .steps()
+            .collect();
+        let [Some(Step(0.0, 0.0)), None, Some(Step(mean, need))] = steps[..] else {
+            panic!("{steps:?}")
+        };
+        assert!((mean - 1200.0).abs() < 0.4 && (need - 1500.5).abs() < 0.5);
     }
 }
