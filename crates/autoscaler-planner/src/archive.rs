@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
+use tokio::task::spawn_blocking;
 use weir_chassis::mirror::Mirror;
 use weir_chassis::store::SeriesStore;
 use weir_core::id::JobId;
@@ -18,11 +20,15 @@ pub(crate) struct Archive {
 }
 
 impl Archive {
-    pub(crate) fn new(store: Option<SeriesStore>) -> Self {
-        Self {
-            store,
+    pub(crate) async fn open(planner: PathBuf) -> anyhow::Result<Self> {
+        let store = spawn_blocking(move || SeriesStore::open(&planner)).await?;
+        let store = store.inspect_err(|error| {
+            tracing::warn!(error = format!("{error:#}"), "cannot keep the jobs' series");
+        });
+        Ok(Self {
+            store: store.ok(),
             recorders: HashMap::new(),
-        }
+        })
     }
 
     pub(crate) fn record(&mut self, id: &JobId, job: &JobView, found: &Assessment, now: Time) {
@@ -50,23 +56,29 @@ impl Archive {
         for gone in jobs.forgotten(self.recorders.keys()) {
             self.recorders.remove(&gone);
         }
-        let mut known = jobs.all().map(|(id, _)| id).peekable();
+        let known: Vec<_> = jobs.all().map(|(id, _)| id.clone()).collect();
         // NATS may have just been emptied.
-        if let Some(store) = self.store.as_ref().filter(|_| known.peek().is_some())
-            && let Err(error) = store.keep_only(known)
-        {
-            tracing::warn!(%error, "cannot drop the series of forgotten jobs");
-        }
-    }
-}
-
-impl Drop for Archive {
-    fn drop(&mut self) {
-        if let Some(store) = &self.store {
-            for (id, recorder) in &mut self.recorders {
-                save(store, id, recorder);
+        let Some(store) = self.store.clone().filter(|_| !known.is_empty()) else {
+            return;
+        };
+        spawn_blocking(move || {
+            if let Err(error) = store.keep_only(&known) {
+                tracing::warn!(%error, "cannot drop the series of forgotten jobs");
             }
-        }
+        });
+    }
+
+    /// Saves what is not on disk yet.
+    pub(crate) async fn close(self) -> anyhow::Result<()> {
+        let Some(store) = self.store else {
+            return Ok(());
+        };
+        let save_all = move || {
+            for (id, mut recorder) in self.recorders {
+                save(&store, &id, &mut recorder);
+            }
+        };
+        Ok(spawn_blocking(save_all).await?)
     }
 }
 

@@ -7,10 +7,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use prost::Message;
+use tokio::sync::{Mutex, MutexGuard};
 use tonic::Status;
 use weir_chassis::judge::Judge;
 use weir_chassis::metrics::Board;
-use weir_chassis::store::SeriesStore;
 use weir_chassis::trace::Traced;
 use weir_chassis::{Chassis, Service, clock};
 use weir_core::config::{self, Keys};
@@ -30,15 +30,13 @@ const SWEEP_EVERY: Duration = Duration::from_hours(1);
 
 pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
     let store = chassis.open_store(SERVICE)?;
-    let series = SeriesStore::open(&chassis.folder(SERVICE)).inspect_err(|error| {
-        tracing::warn!(error = format!("{error:#}"), "cannot keep the jobs' series")
-    });
-    let series = series.ok();
+    // It outlasts each term, so that handing over never waits for it to be saved.
+    let archive = Mutex::new(Archive::open(chassis.folder(SERVICE)).await?);
     let plan = || async {
         let judge = Judge::open(&chassis.bus, &store, SERVICE).await?;
         let mut planner = Planner {
             judge,
-            archive: Archive::new(series.clone()),
+            archive: archive.lock().await,
             rooms: HashMap::new(),
             concerns: HashMap::new(),
             settings: HashMap::new(),
@@ -64,12 +62,12 @@ pub async fn run(chassis: Chassis) -> anyhow::Result<()> {
         }
     };
     chassis.own(SERVICE, plan).await;
-    Ok(())
+    archive.into_inner().close().await
 }
 
-struct Planner {
+struct Planner<'a> {
     judge: Judge<Plan>,
-    archive: Archive,
+    archive: MutexGuard<'a, Archive>,
     /// The free slots of each cluster that answered its last poll.
     rooms: HashMap<ClusterId, Room>,
     concerns: HashMap<JobId, Concerns>,
@@ -77,7 +75,7 @@ struct Planner {
     settings: HashMap<Keys, Option<Settings>>,
 }
 
-impl Planner {
+impl Planner<'_> {
     fn observe(&mut self, observation: Traced<Observation>) {
         match observation.value {
             Observation::Job(seen) => {

@@ -29,10 +29,16 @@ impl SeriesStore {
     pub fn open(planner: &Path) -> anyhow::Result<Self> {
         let store = Self(planner.join("traffic"));
         fs::create_dir_all(&store.0)?;
-        let first_format = planner.join("series");
+        let (first_format, imported) = (planner.join("series"), planner.join("series.imported"));
         if first_format.exists() {
             let advice = || format!("delete {} to start afresh", first_format.display());
             store.import(&first_format).with_context(advice)?;
+            // In one step, since sled cannot open a folder that is half deleted.
+            fs::rename(first_format, &imported)?;
+            File::open(planner)?.sync_all()?;
+        }
+        if imported.exists() {
+            fs::remove_dir_all(imported)?;
         }
         Ok(store)
     }
@@ -50,8 +56,7 @@ impl SeriesStore {
         for file in fs::read_dir(&self.0)? {
             File::open(file?.path())?.sync_data()?;
         }
-        File::open(&self.0)?.sync_all()?;
-        Ok(fs::remove_dir_all(folder)?)
+        Ok(File::open(&self.0)?.sync_all()?)
     }
 
     fn path(&self, job: &JobId) -> PathBuf {

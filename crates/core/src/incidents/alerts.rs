@@ -48,11 +48,11 @@ impl Desk {
             Kind::Hung | Kind::CheckpointsStopped => is_due(it.noticed + cycle),
             _ => is_due(it.noticed),
         };
-        let brief = self
-            .unalerted
-            .extract_if(.., |(noticed, ..)| is_due(*noticed));
-        let brief: Vec<_> = brief.map(|(_, scope, id)| (scope, id)).collect();
-        let brief = brief.iter().filter_map(|(scope, id)| self.find(scope, id));
+        let mut unalerted = std::mem::take(&mut self.unalerted);
+        let brief = unalerted.extract_if(.., |(_, scope, id)| {
+            self.find(scope, id).is_none_or(|it| is_gathered(&it))
+        });
+        let brief = brief.filter_map(|(_, scope, id)| self.find(&scope, &id));
         let mut raised = Vec::new();
         for incident in self.all_open().filter(is_gathered).chain(brief) {
             let key = key_of(incident);
@@ -74,6 +74,7 @@ impl Desk {
                 raised.push(alert);
             }
         }
+        self.unalerted = unalerted;
         for alert in raised {
             self.keep(alert);
         }
