@@ -1,38 +1,62 @@
 //! Observations go over plain NATS: each poll repeats the last, so a lost one costs nothing.
 
+use std::collections::BTreeMap;
+
 use anyhow::Context as _;
-use futures::StreamExt;
-use futures::stream::ReadyChunks;
+use async_nats::Subject;
+use futures::{FutureExt, StreamExt};
 use prost::Message;
+use tokio::task::coop::{consume_budget, unconstrained};
 use weir_core::observation::Observation;
 use weir_proto::v1;
 
 use crate::bus::{Bus, decode};
+use crate::subject;
 use crate::trace::{self, Traced};
 
 /// More would keep calls and verdicts waiting.
 const MOST_AT_ONCE: usize = 64;
+/// The header that names the run of a job's observation.
+const RUN: &str = "Weir-Run";
 
-pub struct Observations(ReadyChunks<async_nats::Subscriber>);
+/// A service that falls behind skips to the newest observation of each job and cluster. So what
+/// waits is bounded by the fleet, and is at most a cycle old.
+pub struct Observations {
+    subscriber: async_nats::Subscriber,
+    /// By the order of arrival.
+    waiting: BTreeMap<u64, async_nats::Message>,
+    places: BTreeMap<About, u64>,
+    arrived: u64,
+}
+
+type About = (Subject, Option<String>);
+
+fn about(message: &async_nats::Message) -> About {
+    let run = message.headers.as_ref().and_then(|it| it.get(RUN));
+    (message.subject.clone(), run.map(ToString::to_string))
+}
 
 impl Bus {
     /// Publishes within the current trace.
     pub async fn publish_observation(&self, observation: Observation) -> anyhow::Result<()> {
         let subject = self.subjects.observed(Some(observation.cluster()));
+        let mut headers = trace::headers(trace::current().as_deref());
+        if let Observation::Job(seen) = &observation {
+            headers.insert(RUN, subject::token(seen.run.as_str()));
+        }
         let payload = v1::Observation::from(observation).encode_to_vec().into();
-        Ok(self
-            .client
-            .publish_with_headers(
-                subject,
-                trace::headers(trace::current().as_deref()),
-                payload,
-            )
-            .await?)
+        let published = self.client.publish_with_headers(subject, headers, payload);
+        Ok(published.await?)
     }
 
     pub async fn observations(&self) -> anyhow::Result<Observations> {
         let subscriber = self.client.subscribe(self.subjects.observed(None)).await?;
-        Ok(Observations(subscriber.ready_chunks(MOST_AT_ONCE)))
+        Ok(Observations {
+            subscriber,
+            waiting: BTreeMap::new(),
+            places: BTreeMap::new(),
+            arrived: 0,
+        })
     }
 }
 
@@ -40,17 +64,47 @@ impl Observations {
     /// Waits for the next observation, and returns it with those that have arrived behind it. One
     /// commit can then serve them all, so a slow disk is synced less often. Safe to cancel.
     pub async fn next(&mut self) -> anyhow::Result<Vec<Traced<Observation>>> {
-        let messages = self
-            .0
-            .next()
-            .await
-            .context("NATS closed the subscription")?;
+        if self.waiting.is_empty() {
+            let first = self.subscriber.next().await;
+            self.keep(first.context("NATS closed the subscription")?);
+        }
+        // Other tasks get their turn, as if each message were taken from a channel.
+        for _ in 0..self.waiting.len().min(MOST_AT_ONCE) {
+            consume_budget().await;
+        }
+        Ok(self.take(MOST_AT_ONCE))
+    }
+
+    /// All that have arrived by now.
+    pub fn all_waiting(&mut self) -> Vec<Traced<Observation>> {
+        self.take(usize::MAX)
+    }
+
+    fn take(&mut self, most: usize) -> Vec<Traced<Observation>> {
+        while let Some(Some(message)) = unconstrained(self.subscriber.next()).now_or_never() {
+            self.keep(message);
+        }
         let read = |message: async_nats::Message| {
             let observation = Observation::try_from(decode::<v1::Observation>(&message)?);
             let observation = observation
                 .inspect_err(|error| tracing::warn!(%error, "skipped an invalid observation"));
             Some(Traced::from_message(observation.ok()?, &message))
         };
-        Ok(messages.into_iter().filter_map(read).collect())
+        let oldest = std::iter::from_fn(|| self.take_oldest());
+        oldest.take(most).filter_map(read).collect()
+    }
+
+    fn keep(&mut self, message: async_nats::Message) {
+        self.arrived += 1;
+        if let Some(outdated) = self.places.insert(about(&message), self.arrived) {
+            self.waiting.remove(&outdated);
+        }
+        self.waiting.insert(self.arrived, message);
+    }
+
+    fn take_oldest(&mut self) -> Option<async_nats::Message> {
+        let (_, message) = self.waiting.pop_first()?;
+        self.places.remove(&about(&message));
+        Some(message)
     }
 }

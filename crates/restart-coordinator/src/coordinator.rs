@@ -21,6 +21,7 @@ use weir_core::config::ClusterChanges;
 use weir_core::coordination::{Answer, Fleet, Job, Moment};
 use weir_core::id::JobId;
 use weir_core::incidents::{self, Receiver};
+use weir_core::observation::Observation;
 use weir_core::workers::CLUSTER;
 use weir_proto::{Judgement, v1};
 
@@ -114,18 +115,19 @@ impl Coordinator {
                 .fleet
                 .next_deadline(advanced)
                 .map(|deadline| deadline.since(clock::now()));
+            // No order among these, so that a stream of observations keeps nothing else waiting.
             tokio::select! {
-                // A verdict is judged after the observations that led to it.
-                biased;
                 Some(finished) = self.tasks.join_next() => self.on_finished(finished?).await?,
                 call = calls.next() => {
                     let (request, caller) = call?;
                     self.on_call(request, caller).await?;
                 }
-                seen = observations.next() => for observation in seen? {
-                    self.fleet.observe(&observation.value, &moment(None));
-                },
-                delivery = verdicts.next() => self.on_verdict(delivery?).await?,
+                seen = observations.next() => self.observe(seen?),
+                delivery = verdicts.next() => {
+                    // A verdict is judged after the observations that led to it.
+                    self.observe(observations.all_waiting());
+                    self.on_verdict(delivery?).await?;
+                }
                 _ = reviewing.tick() => self.review().await?,
                 _ = tidying.tick() => self.tidy().await?,
                 woken = self.workers.wake() => woken?,
@@ -133,6 +135,12 @@ impl Coordinator {
             }
             advanced = clock::now();
             self.commit_then_act().await?;
+        }
+    }
+
+    fn observe(&mut self, observations: Vec<Traced<Observation>>) {
+        for observation in observations {
+            self.fleet.observe(&observation.value, &moment(None));
         }
     }
 

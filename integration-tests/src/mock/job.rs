@@ -11,6 +11,7 @@ use weir_core::observation::{
     Sample, Times,
 };
 use weir_core::time::Time;
+use weir_core::vitals::{Pace, Vitals};
 
 /// Each vertex's name, and the records a second that one of its subtasks takes.
 const STAGES: [(&str, f64); 5] = [
@@ -191,7 +192,16 @@ impl MockJob {
                 latest: Some(RestorePoint { path }),
             }),
             failure: None,
-            vitals: Default::default(),
+            vitals: Vitals {
+                pace: Some(Pace {
+                    interval: CHECKPOINT_EVERY,
+                    completed: Some(
+                        at.since(self.started + CHECKPOINT_EVERY * (self.last_checkpoint() - 1)),
+                    ),
+                    ..Pace::default()
+                }),
+                ..Vitals::default()
+            },
         }
     }
 }

@@ -1,7 +1,13 @@
 //! What watching asks of a JobManager. Mocks stand in, since no Flink here runs so many jobs.
 
+use std::time::Duration;
+
+use weir_chassis::bus::Bus;
 use weir_chassis::clock;
+use weir_core::observation::Observation;
+use weir_core::time::Time;
 use weir_integration_tests::mock::{JobManager, MockJob};
+use weir_integration_tests::nats::Nats;
 use weir_integration_tests::wait::eventually;
 use weir_integration_tests::weir::{Weir, WeirBuilder};
 
@@ -57,4 +63,26 @@ async fn a_cluster_that_hangs_keeps_no_other_from_being_polled_and_judged() {
     weir.wait_for_state(&failed, "failed").await;
     weir.wait_for_state("hanging/job-00000", "unreachable")
         .await;
+}
+
+#[tokio::test]
+async fn a_service_that_falls_behind_skips_to_the_newest_observation_of_each_job()
+-> anyhow::Result<()> {
+    let nats = Nats::start().await;
+    let bus = Bus::connect(&nats.url().parse::<url::Url>()?.into(), "weir").await?;
+    let mut observations = bus.observations().await?;
+    let seen = |number, second| {
+        let at = Time::default() + Duration::from_secs(second);
+        MockJob::new(number, Time::default()).observed(&"main".into(), at)
+    };
+    for (number, second) in [(0, 1), (1, 2), (0, 3), (2, 4), (1, 5)] {
+        let observation = Observation::Job(Box::new(seen(number, second)));
+        bus.publish_observation(observation).await?;
+    }
+    // Its answers come on the same connection, behind the observations.
+    bus.prepare().await?;
+    let newest = [seen(0, 3), seen(2, 4), seen(1, 5)].map(|it| Observation::Job(Box::new(it)));
+    let taken = observations.next().await?.into_iter().map(|it| it.value);
+    assert_eq!(Vec::from_iter(taken), newest);
+    Ok(())
 }
