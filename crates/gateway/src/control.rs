@@ -27,6 +27,14 @@ const DEFAULT_PAST_EVENTS: u32 = 50;
 
 pub(crate) type Reply<T> = Result<Response<T>, Status>;
 
+/// How much of an assessment is wanted.
+#[derive(Clone, Copy, PartialEq)]
+enum Detail {
+    Brief,
+    Listed,
+    Vertices,
+}
+
 pub(crate) struct Control {
     pub(crate) bus: Bus,
     /// Where a jar waits while it is uploaded.
@@ -83,7 +91,7 @@ impl Control {
     }
 
     /// Adds the planner's assessments to the jobs that have a run, or a warning.
-    async fn assess(&self, jobs: &mut [v1::Job], with_vertices: bool, warnings: &mut Vec<String>) {
+    async fn assess(&self, jobs: &mut [v1::Job], detail: Detail, warnings: &mut Vec<String>) {
         let live: Vec<_> = jobs
             .iter()
             .filter(|job| job.has_run())
@@ -94,7 +102,8 @@ impl Control {
         }
         let call = planner_request::Call::Assessments(v1::AssessmentsRequest {
             jobs: live,
-            with_vertices,
+            with_vertices: detail == Detail::Vertices,
+            brief: detail == Detail::Brief,
         });
         match self.ask_planner::<v1::AssessmentsResponse>(call).await {
             Ok(mut response) => jobs
@@ -156,16 +165,26 @@ impl ControlService for Control {
         &self,
         request: Request<v1::ListJobsRequest>,
     ) -> Reply<v1::ListJobsResponse> {
+        let detail = if request.get_ref().brief {
+            Detail::Brief
+        } else {
+            Detail::Listed
+        };
         let mut page: v1::ListJobsResponse =
             self.relay(request, Call::ListJobs).await?.into_inner();
-        self.assess(&mut page.jobs, false, &mut page.warnings).await;
+        self.assess(&mut page.jobs, detail, &mut page.warnings)
+            .await;
         Ok(Response::new(page))
     }
 
     async fn get_job(&self, request: Request<v1::GetJobRequest>) -> Reply<v1::GetJobResponse> {
         let mut found: v1::GetJobResponse = self.relay(request, Call::GetJob).await?.into_inner();
-        self.assess(found.job.as_mut_slice(), true, &mut found.warnings)
-            .await;
+        self.assess(
+            found.job.as_mut_slice(),
+            Detail::Vertices,
+            &mut found.warnings,
+        )
+        .await;
         Ok(Response::new(found))
     }
 
@@ -246,8 +265,12 @@ impl ControlService for Control {
         let dry_run = request.get_ref().dry_run;
         let mut set: Response<v1::SetModeResponse> = self.relay(request, Call::SetMode).await?;
         if dry_run {
-            self.assess(set.get_mut().job.as_mut_slice(), true, &mut Vec::new())
-                .await;
+            self.assess(
+                set.get_mut().job.as_mut_slice(),
+                Detail::Vertices,
+                &mut Vec::new(),
+            )
+            .await;
         }
         Ok(set)
     }

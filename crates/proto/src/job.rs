@@ -70,6 +70,26 @@ impl From<Status<'_>> for v1::Job {
     }
 }
 
+impl v1::Job {
+    /// Drops what a brief listing leaves out.
+    pub fn abridge(&mut self) {
+        if let Some(restarts) = &mut self.restarts {
+            (restarts.strategy, restarts.applies) = (None, None);
+        }
+        self.restore_point = None;
+        self.scaling_config.clear();
+        self.operations.clear();
+        self.savepoints.clear();
+        for vertex in &mut self.vertices {
+            vertex.name.clear();
+            vertex.inputs.clear();
+        }
+        if let Some(reason) = &mut self.reason {
+            reason.facts = None;
+        }
+    }
+}
+
 impl v1::JobSpec {
     /// Its `config`, with the typed restart strategy in place of any other.
     pub(crate) fn keys(&self) -> Result<weir_core::config::Keys, Invalid> {

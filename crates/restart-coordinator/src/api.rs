@@ -94,9 +94,7 @@ fn dispatch(
         Call::TakeSavepoint(request) => operations::savepoint(fleet, &request, at)?.encode_to_vec(),
         Call::SuspendJob(request) => operations::suspend(fleet, &request, at)?.encode_to_vec(),
         Call::ResumeJob(request) => operations::resume(fleet, &request, at)?.encode_to_vec(),
-        Call::ListJobs(request) => {
-            list(fleet, workers, &request.page_token, at.now).encode_to_vec()
-        }
+        Call::ListJobs(request) => list(fleet, workers, &request, at.now).encode_to_vec(),
         Call::ReloadConfig(_)
         | Call::ListClusters(_)
         | Call::AddCluster(_)
@@ -175,7 +173,13 @@ fn dispatch(
     })
 }
 
-fn list(fleet: &Fleet, workers: &WorkerJobs, after: &str, now: Time) -> v1::ListJobsResponse {
+fn list(
+    fleet: &Fleet,
+    workers: &WorkerJobs,
+    request: &v1::ListJobsRequest,
+    now: Time,
+) -> v1::ListJobsResponse {
+    let after = request.page_token.as_str();
     let mut page = v1::ListJobsResponse::default();
     if after.is_empty() {
         page.warnings = fleet
@@ -195,7 +199,10 @@ fn list(fleet: &Fleet, workers: &WorkerJobs, after: &str, now: Time) -> v1::List
         worker_api::shown(workers, id, false, now)
             .or_else(|| Some(fleet.status_at(id, now)?.into()))
     };
-    for job in ids.into_iter().filter_map(shown) {
+    for mut job in ids.into_iter().filter_map(shown) {
+        if request.brief {
+            job.abridge();
+        }
         bytes += job.encoded_len();
         if let Some(last) = page
             .jobs

@@ -16,8 +16,12 @@ pub(crate) enum Format {
 
 /// Escapes control characters, so that a name or an exception cannot steer the terminal.
 pub(crate) fn plain(text: impl Display) -> String {
+    let text = text.to_string();
+    if !text.contains(char::is_control) {
+        return text;
+    }
     let mut shown = String::new();
-    for character in text.to_string().chars() {
+    for character in text.chars() {
         if character.is_control() {
             shown.extend(character.escape_default());
         } else {

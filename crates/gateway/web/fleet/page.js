@@ -101,7 +101,7 @@ export function showFleet({ root, live }) {
   const pause = () => Math.max(PAUSE_MS.least, PAUSE_MS.eachJob * fleet.length);
   live.poll(pause, async (signal) => {
     const [found, open] = await Promise.all([
-      pages("ControlService/ListJobs", {}, { signal }, showFirst),
+      pages("ControlService/ListJobs", { brief: true }, { signal }, showFirst),
       pages("ControlService/ListIncidents", { open_only: true }, { signal }),
     ]);
     // The rows tell of the others.

@@ -15,6 +15,7 @@ pub(crate) async fn run(api: &mut Api) -> anyhow::Result<()> {
     loop {
         let request = v1::ListJobsRequest {
             page_token: all.next_page_token,
+            brief: api.format == Format::Table,
         };
         let page = api.control.list_jobs(request).await?.into_inner();
         all.jobs.extend(page.jobs);
@@ -27,7 +28,7 @@ pub(crate) async fn run(api: &mut Api) -> anyhow::Result<()> {
     all.warnings.dedup();
     output::warn(&all.warnings);
     if api.format == Format::Json {
-        return json::print(&all);
+        return json::print_jobs(&all);
     }
     if all.jobs.is_empty() {
         return output::line(

@@ -53,20 +53,22 @@ pub(crate) async fn time(weir: &Weir) -> Result<Column> {
 }
 
 async fn reads(control: &mut Control, column: &mut Column) {
-    let all_pages = async |_| {
-        let mut page_token = Some(String::new());
-        while let Some(token) = page_token {
-            let page = control
-                .list_jobs(v1::ListJobsRequest { page_token: token })
-                .await;
-            page_token = Some(page.expect("a page").into_inner().next_page_token)
-                .filter(|it| !it.is_empty());
-        }
-    };
-    column.push((
-        "`ListJobs`, all pages".to_owned(),
-        Times::of(ROUNDS, PAUSE, all_pages).await,
-    ));
+    for (name, brief) in [
+        ("`ListJobs`, all pages", false),
+        ("`ListJobs`, all pages, brief", true),
+    ] {
+        let all_pages = async |_| {
+            let mut next = Some(String::new());
+            while let Some(page_token) = next {
+                let page = control
+                    .list_jobs(v1::ListJobsRequest { page_token, brief })
+                    .await;
+                next = Some(page.expect("a page").into_inner().next_page_token)
+                    .filter(|it| !it.is_empty());
+            }
+        };
+        column.push((name.to_owned(), Times::of(ROUNDS, PAUSE, all_pages).await));
+    }
     time!(column, ROUNDS, control.get_job, GetJobRequest, |n| { job: job(0, n) });
     time!(column, ROUNDS, control.get_history, GetHistoryRequest, |n| { job: job(0, n) });
     time!(column, FEW, control.get_series, GetSeriesRequest, |n| { job: job(0, n) });
