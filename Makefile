@@ -4,7 +4,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin:/usr/sbin
 # Tests against Flink mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-FLINK_VERSIONS := 2.3.0 1.20.5 1.18.1
+FLINK_VERSIONS := 2.4.0 1.20.6 1.18.1
 SHELL_FILES := .ci/run deploy/debian/postinst deploy/debian/prerm scripts/common.sh $(shell grep -l '^\#!.*bash' scripts/*)
 PYTHON_FILES := $(shell git ls-files '*.py' 2>/dev/null)
 

@@ -1,5 +1,5 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag weir:0.1.0 .
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /weir
 COPY . .
 RUN cargo build --release --locked --package weir

@@ -7,7 +7,7 @@ mkdir -p "$root/.tools/bin"
 tools=$(cd "$root/.tools" && pwd -P)
 PATH=$PATH:$tools/bin:/usr/sbin
 # shellcheck disable=SC2034 # The scripts that include this one read it.
-default_flink=2.3.0
+default_flink=2.4.0
 
 say() { echo "$*" >&2; }
 die() { say "error: $*"; exit 1; }

@@ -23,6 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     config.btree_map(["."]).enable_type_names();
     // A record is passed on as it came, without a copy.
     config.bytes([".weir.v1.Record.state"]);
+    config.extern_path(".google.protobuf.Struct", "crate::EncodedStruct");
     tonic_prost_build::configure().compile_fds_with_config(descriptors, config)?;
     Ok(())
 }

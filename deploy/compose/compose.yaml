@@ -21,7 +21,7 @@ x-weir: &weir
       target: /etc/weir/config.yaml
 
 x-flink: &flink
-  image: flink:2.3.0
+  image: flink:2.4.0
   restart: unless-stopped
   environment:
     FLINK_PROPERTIES: |
@@ -35,7 +35,7 @@ x-flink: &flink
 
 services:
   nats:
-    image: nats:2.11
+    image: nats:2.15
     restart: unless-stopped
     environment:
       NATS_PASSWORD: ${NATS_PASSWORD:?set NATS_PASSWORD}
@@ -72,7 +72,7 @@ services:
 
   # A new volume belongs to root, and Flink does not run as root.
   checkpoints-owner:
-    image: flink:2.3.0
+    image: flink:2.4.0
     entrypoint: [chown, "flink:flink", /checkpoints]
     volumes: [checkpoints:/checkpoints]
   jobmanager:
@@ -84,7 +84,7 @@ services:
     command: [taskmanager]
 
   jaeger:
-    image: jaegertracing/all-in-one:1.75.0
+    image: jaegertracing/all-in-one:1.76.0
     restart: unless-stopped
     environment:
       MEMORY_MAX_TRACES: "100000"

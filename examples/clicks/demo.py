@@ -1,6 +1,6 @@
 """Runs the clicks job under changing load, kills a task, and checks the result.
 
-usage: demo.py WEIR NATS_SERVER    (Python 3.11 or later)
+usage: demo.py WEIR NATS_SERVER    (Python 3.15)
 """
 
 import asyncio
@@ -197,13 +197,10 @@ async def main(weir: str, nats_server: str) -> None:
         stack.push_async_callback(client.close)
         async with asyncio.TaskGroup() as group:
             background = [demo.publish(stream), demo.watch_totals(stream)]
-            tasks = [
-                group.create_task(it)
-                for it in [*background, *map(demo.follow, workers)]
-            ]
+            for work in [*background, *map(demo.follow, workers)]:
+                group.create_task(work)
             await demo.play(weir)
-            for task in tasks:
-                task.cancel()
+            group.cancel()
 
 
 with suppress(KeyboardInterrupt):

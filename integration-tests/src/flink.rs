@@ -21,8 +21,8 @@ use crate::process::{Process, Watchdog, free_port};
 use crate::tools;
 use crate::wait::eventually;
 
-pub const FLINK_2_3: &str = "2.3.0";
-pub const FLINK_1_20: &str = "1.20.5";
+pub const FLINK_2: &str = "2.4.0";
+pub const FLINK_1_20: &str = "1.20.6";
 pub const FLINK_1_18: &str = "1.18.1";
 
 /// A starting cluster keeps two cores busy, and many at once would starve the running tests.
@@ -92,7 +92,7 @@ pub struct Flink {
 impl Flink {
     pub fn builder() -> FlinkBuilder {
         FlinkBuilder {
-            version: FLINK_2_3,
+            version: FLINK_2,
             // A killed TaskManager is noticed in about 2 s, and a starved one is not given up.
             settings: vec![
                 "heartbeat.interval=1000".to_owned(),
@@ -101,7 +101,7 @@ impl Flink {
         }
     }
 
-    /// Flink 2.3 with the defaults.
+    /// Flink 2 with the defaults.
     pub async fn start() -> Self {
         Self::builder().start().await
     }

@@ -10,7 +10,7 @@ use weir_core::observation::{Counters, JobObservation, Reading, Retention, RunSt
 use weir_core::time::{Time, millis};
 use weir_flink::{Client, Error, JobWatcher, Submission, Submitted};
 use weir_integration_tests::example::{ENRICH, ExampleJob, SINK, SOURCE};
-use weir_integration_tests::flink::{FLINK_1_18, FLINK_1_20, FLINK_2_3, Flink, new_run_id};
+use weir_integration_tests::flink::{FLINK_1_18, FLINK_1_20, FLINK_2, Flink, new_run_id};
 use weir_integration_tests::tools;
 use weir_integration_tests::wait::eventually;
 
@@ -95,8 +95,8 @@ async fn submit(
 }
 
 #[tokio::test]
-async fn flink_2_3_is_read_and_steered() {
-    is_read_and_steered(FLINK_2_3).await;
+async fn flink_2_is_read_and_steered() {
+    is_read_and_steered(FLINK_2).await;
 }
 
 #[tokio::test]

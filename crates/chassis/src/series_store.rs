@@ -75,7 +75,7 @@ impl SeriesStore {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             bytes => bytes?,
         };
-        let chunks = bytes.chunks_exact(CHUNK_BYTES).map(<[u8]>::to_vec);
+        let chunks = bytes.as_chunks::<CHUNK_BYTES>().0.iter().map(Vec::from);
         Ok((0..=u8::MAX).zip(chunks).collect())
     }
 

@@ -31,6 +31,7 @@ pub mod v1 {
 pub use event::{Judgement, judgement};
 pub use graph::graph;
 pub use job::start_from;
+pub use reason::EncodedStruct;
 pub use wire::Invalid;
 pub use worker::{WorkerMessage, command_messages};
 

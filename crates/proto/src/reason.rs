@@ -1,5 +1,6 @@
 //! Reasons, whose facts travel as a `Struct`.
 
+use prost::Message;
 use prost_types::value::Kind;
 use prost_types::{ListValue, Struct};
 use serde_json::{Map, Value};
@@ -7,12 +8,24 @@ use weir_core::reason::Reason;
 
 use crate::v1;
 
+/// On the wire a `Struct`, but its fields stay encoded. Facts are mostly passed on unread, and
+/// decoding them would be the largest cost of a listing.
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct EncodedStruct {
+    #[prost(bytes = "vec", repeated, tag = "1")]
+    fields: Vec<Vec<u8>>,
+}
+
+fn transcode<To: Message + Default>(from: &impl Message) -> To {
+    To::decode(&from.encode_to_vec()[..]).unwrap_or_default()
+}
+
 impl From<&Reason> for v1::Reason {
     fn from(reason: &Reason) -> Self {
         Self {
             code: reason.code.clone(),
             text: reason.text.clone(),
-            facts: Some(to_struct(reason.facts.to_map())),
+            facts: Some(transcode(&to_struct(reason.facts.to_map()))),
         }
     }
 }
@@ -22,7 +35,7 @@ impl From<v1::Reason> for Reason {
         Self {
             code: reason.code,
             text: reason.text,
-            facts: from_struct(reason.facts.unwrap_or_default()).into(),
+            facts: from_struct(transcode(&reason.facts.unwrap_or_default())).into(),
         }
     }
 }

@@ -37,7 +37,7 @@ nats:
   # under `url`, and its authority under `ca.crt`. Empty: the chart runs one server. With a
   # cluster, see `weir.workers.lease` above.
   existingSecret: ""
-  image: nats:2.11
+  image: nats:2.15
   storage: 10Gi
   resources:
     requests: {cpu: 50m, memory: 128Mi}

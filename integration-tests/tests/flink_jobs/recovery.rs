@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use weir_core::id::FlinkJobId;
 use weir_core::observation::RunState;
 use weir_integration_tests::example::{ENRICH, ExampleJob};
-use weir_integration_tests::flink::{FLINK_1_18, FLINK_1_20, FLINK_2_3, Flink};
+use weir_integration_tests::flink::{FLINK_1_18, FLINK_1_20, FLINK_2, Flink};
 use weir_integration_tests::wait::eventually;
 use weir_integration_tests::weir::{Weir, WeirBuilder, parallelism, run_of};
 
@@ -106,8 +106,8 @@ async fn comes_back_once_after_a_kill(version: &'static str) {
 }
 
 #[tokio::test]
-async fn a_job_that_fails_while_weir_is_dead_comes_back_once_on_flink_2_3() {
-    comes_back_once_after_a_kill(FLINK_2_3).await;
+async fn a_job_that_fails_while_weir_is_dead_comes_back_once_on_flink_2() {
+    comes_back_once_after_a_kill(FLINK_2).await;
 }
 
 #[tokio::test]

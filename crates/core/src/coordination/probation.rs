@@ -122,7 +122,7 @@ impl Job {
         }
         let trial = scene.settings(self).map(|it| it.health.rescale_trial);
         let passed = probation.checkpointed && at.now.since(since) > trial.unwrap_or_default();
-        self.care.probation = Some(probation).filter(|_| applied && !passed);
+        self.care.probation = (applied && !passed).then_some(probation);
         self.dirty |= self.care.probation != Some(before);
     }
 

@@ -192,8 +192,7 @@ impl Model {
             adaptive: Some(true),
             graph: Graph::new(vec![vertex("read", vec![]), vertex("work", vec![input])]).unwrap(),
             parallelism: [("read".into(), 1), ("work".into(), self.subtasks)].into(),
-            sample: Some(sample)
-                .filter(|_| !matches!(work, Work::Initializing | Work::WithoutSlots)),
+            sample: (!matches!(work, Work::Initializing | Work::WithoutSlots)).then_some(sample),
             checkpoints: Some(Checkpoints {
                 interval: Some(pace.interval),
                 retention: Retention::Always,

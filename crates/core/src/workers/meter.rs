@@ -128,7 +128,8 @@ impl Gauge {
                 .filter(|_| now.since(self.heard) < STALE_AFTER)?,
             self.base,
         );
-        Some(Metrics {
+        // Tasks that do not measure their time cannot be sized.
+        (latest.times.clock_ms() > 0.0).then_some(Metrics {
             records_in: latest.records_in.checked_sub(base.records_in)?,
             records_out: latest.records_out.checked_sub(base.records_out)?,
             times: Times {
@@ -138,8 +139,6 @@ impl Gauge {
             },
             backlog: latest.backlog,
         })
-        // Tasks that do not measure their time cannot be sized.
-        .filter(|_| latest.times.clock_ms() > 0.0)
     }
 }
 

@@ -133,7 +133,7 @@ impl Guard {
             .collect();
         let passable = survey.passable(&need, 1.0);
         let load = |position: usize, vertex: &Surveyed| {
-            Some(passable[position] / vertex.capacity()?).filter(|_| !vertex.is_capped())
+            (!vertex.is_capped()).then_some(passable[position] / vertex.capacity()?)
         };
         let fullest = survey
             .highest(load)
