@@ -1,4 +1,4 @@
-//! Observations go over plain NATS: each poll repeats the last, so a lost one costs nothing.
+//! Observations go over plain NATS: polls repeat, so a lost one is soon made up for.
 
 use std::collections::BTreeMap;
 
@@ -16,24 +16,18 @@ use crate::trace::{self, Traced};
 
 /// More would keep calls and verdicts waiting.
 const MOST_AT_ONCE: usize = 64;
-/// The header that names the run of a job's observation.
-const RUN: &str = "Weir-Run";
+const GIST: &str = "Weir-Gist";
 
-/// A service that falls behind skips to the newest observation of each job and cluster. So what
-/// waits is bounded by the fleet, and is at most a cycle old.
+/// A service that falls behind skips each observation that a later one repeats. So what waits is
+/// bounded by the fleet. The rest keep their order.
 pub struct Observations {
     subscriber: async_nats::Subscriber,
-    /// By the order of arrival.
+    /// Nothing in it is skipped any more, or what is repeated often would never get its turn.
+    round: BTreeMap<u64, async_nats::Message>,
+    /// The next round, by the order of arrival.
     waiting: BTreeMap<u64, async_nats::Message>,
-    places: BTreeMap<About, u64>,
+    places: BTreeMap<(Subject, String), u64>,
     arrived: u64,
-}
-
-type About = (Subject, Option<String>);
-
-fn about(message: &async_nats::Message) -> About {
-    let run = message.headers.as_ref().and_then(|it| it.get(RUN));
-    (message.subject.clone(), run.map(ToString::to_string))
 }
 
 impl Bus {
@@ -41,9 +35,7 @@ impl Bus {
     pub async fn publish_observation(&self, observation: Observation) -> anyhow::Result<()> {
         let subject = self.subjects.observed(Some(observation.cluster()));
         let mut headers = trace::headers(trace::current().as_deref());
-        if let Observation::Job(seen) = &observation {
-            headers.insert(RUN, subject::token(seen.run.as_str()));
-        }
+        headers.insert(GIST, subject::token(&observation.gist()));
         let payload = v1::Observation::from(observation).encode_to_vec().into();
         let published = self.client.publish_with_headers(subject, headers, payload);
         Ok(published.await?)
@@ -53,6 +45,7 @@ impl Bus {
         let subscriber = self.client.subscribe(self.subjects.observed(None)).await?;
         Ok(Observations {
             subscriber,
+            round: BTreeMap::new(),
             waiting: BTreeMap::new(),
             places: BTreeMap::new(),
             arrived: 0,
@@ -64,12 +57,12 @@ impl Observations {
     /// Waits for the next observation, and returns it with those that have arrived behind it. One
     /// commit can then serve them all, so a slow disk is synced less often. Safe to cancel.
     pub async fn next(&mut self) -> anyhow::Result<Vec<Traced<Observation>>> {
-        if self.waiting.is_empty() {
+        if self.len() == 0 {
             let first = self.subscriber.next().await;
             self.keep(first.context("NATS closed the subscription")?);
         }
         // Other tasks get their turn, as if each message were taken from a channel.
-        for _ in 0..self.waiting.len().min(MOST_AT_ONCE) {
+        for _ in 0..self.len().min(MOST_AT_ONCE) {
             consume_budget().await;
         }
         Ok(self.take(MOST_AT_ONCE))
@@ -94,17 +87,26 @@ impl Observations {
         oldest.take(most).filter_map(read).collect()
     }
 
+    fn len(&self) -> usize {
+        self.round.len() + self.waiting.len()
+    }
+
     fn keep(&mut self, message: async_nats::Message) {
         self.arrived += 1;
-        if let Some(outdated) = self.places.insert(about(&message), self.arrived) {
-            self.waiting.remove(&outdated);
+        if let Some(gist) = message.headers.as_ref().and_then(|it| it.get(GIST))
+            && let about = (message.subject.clone(), gist.to_string())
+            && let Some(repeated) = self.places.insert(about, self.arrived)
+        {
+            self.waiting.remove(&repeated);
         }
         self.waiting.insert(self.arrived, message);
     }
 
     fn take_oldest(&mut self) -> Option<async_nats::Message> {
-        let (_, message) = self.waiting.pop_first()?;
-        self.places.remove(&about(&message));
-        Some(message)
+        if self.round.is_empty() {
+            self.round = std::mem::take(&mut self.waiting);
+            self.places.clear();
+        }
+        Some(self.round.pop_first()?.1)
     }
 }

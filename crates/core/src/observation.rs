@@ -25,6 +25,25 @@ impl Observation {
             Self::Job(observation) => &observation.cluster,
         }
     }
+
+    /// A later observation of the cluster with the same gist makes this one needless. A change of
+    /// state, and whatever is not read at every poll, gives another gist.
+    pub fn gist(&self) -> String {
+        match self {
+            Self::Cluster(seen) => seen.answer.is_ok().to_string(),
+            Self::Job(seen) => {
+                let parts = [
+                    seen.sample.is_some(),
+                    seen.sample.as_ref().is_some_and(|it| it.gc_share.is_some()),
+                    seen.checkpoints.is_some(),
+                    !seen.vitals.exceptions.is_empty(),
+                    !seen.vitals.subtasks.is_empty(),
+                ];
+                let bits = parts.iter().fold(0, |bits, &has| bits * 2 + u8::from(has));
+                format!("{}-{}-{bits}", seen.run, seen.state)
+            }
+        }
+    }
 }
 
 /// One poll of a cluster.
