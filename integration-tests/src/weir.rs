@@ -40,13 +40,13 @@ const QUICK: [&str; 7] = [
     "job.autoscaler.backlog-processing.lag-threshold=10 s",
 ];
 
-/// `cargo test --workspace` builds the binary beside the tests' own folder.
+/// `cargo test --workspace` builds the binary in a folder above the tests.
 pub fn binary() -> PathBuf {
     let test = std::env::current_exe().expect("the test has a path");
     let mut beside = test
         .ancestors()
         .skip(1)
-        .take(2)
+        .take(5)
         .map(|folder| folder.join("weir"));
     beside
         .find(|file| file.is_file())

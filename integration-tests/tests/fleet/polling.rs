@@ -136,3 +136,36 @@ async fn what_is_observed_often_gets_its_turn_in_a_service_that_stays_behind() -
     }
     anyhow::bail!("it was put off each time");
 }
+
+#[tokio::test]
+async fn a_brief_listing_has_every_job_with_its_size_and_reasons_but_not_their_facts() {
+    let builder = Weir::builder().set("weir.poll-interval", "500 ms");
+    let (builder, manager) = watching(builder, "main").await;
+    let weir = builder.up().await;
+    round_of(&manager).await;
+    let mut control = ControlServiceClient::new(weir.connect().await);
+    for brief in [false, true] {
+        let request = v1::ListJobsRequest {
+            brief,
+            ..Default::default()
+        };
+        let jobs = control
+            .list_jobs(request)
+            .await
+            .expect("a page")
+            .into_inner()
+            .jobs;
+        assert_eq!(jobs.len(), JOBS as usize);
+        for job in jobs {
+            assert_eq!((job.slots, job.vertices[4].parallelism), (12, 12));
+            assert_eq!(job.vertices[4].inputs.is_empty(), brief);
+            for reason in [job.reason, job.assessment.and_then(|it| it.reason)] {
+                let reason = reason.expect("a reason");
+                assert_eq!(
+                    (reason.text.is_empty(), reason.facts.is_none()),
+                    (false, brief)
+                );
+            }
+        }
+    }
+}
