@@ -11,9 +11,9 @@ tests:
       - {series: 'weir_service_active{service="autoscaler-planner", instance="b"}', values: 0x4 1x15}
       - {series: 'weir_service_active{service="restart-coordinator"}', values: 1x9 stale}
     alert_rule_test:
-      - {eval_time: 9m, alertname: WeirDown, exp_alerts: []}
+      - {eval_time: 9m, alertname: WeirServiceDown, exp_alerts: []}
       - eval_time: 13m
-        alertname: WeirDown
+        alertname: WeirServiceDown
         exp_alerts:
           - exp_labels: {severity: critical, service: restart-coordinator}
             exp_annotations: {summary: No instance of Weir's restart-coordinator is at work.}

@@ -3,7 +3,7 @@ groups:
   - name: weir
     rules:
       # A dead process exports nothing, so each service is asked for by name.
-      - alert: WeirDown
+      - alert: WeirServiceDown
         expr: |
           label_replace(absent(weir_service_active{service="gateway"} == 1), "service", "gateway", "", "")
           or label_replace(absent(weir_service_active{service="metrics-collector"} == 1), "service", "metrics-collector", "", "")

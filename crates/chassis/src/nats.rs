@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
-use async_nats::{Client, ConnectOptions, ServerInfo};
+use async_nats::{Client, ConnectError, ConnectErrorKind, ConnectOptions, ServerInfo};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 use weir_transport::is_loopback;
@@ -92,9 +92,12 @@ impl Nats {
             })
             .connect(servers.collect::<Vec<_>>())
             .await;
+        let is_refused =
+            |error: &ConnectError| error.kind() == ConnectErrorKind::AuthorizationViolation;
+        let may_lack_tls = self.needs_tls() && !connected.as_ref().is_err_and(is_refused);
         connected.with_context(|| {
             let addresses: Vec<_> = self.urls.iter().map(address).collect();
-            let how = if self.needs_tls() {
+            let how = if may_lack_tls {
                 " with TLS, which other hosts need unless --plaintext is given"
             } else {
                 ""

@@ -17,7 +17,6 @@ use weir_chassis::mirror::Announcer;
 use weir_chassis::store::Store;
 use weir_chassis::trace::{self, Traced};
 use weir_chassis::{clock, metrics};
-use weir_core::config::ClusterChanges;
 use weir_core::coordination::{Answer, Fleet, Job, Moment};
 use weir_core::id::JobId;
 use weir_core::incidents::{self, Receiver};
@@ -76,8 +75,8 @@ impl Coordinator {
     ) -> anyhow::Result<Self> {
         let (ledger, jobs) = Ledger::adopt(bus, store, SERVICE, Acting::OnRecords).await?;
         let changes = match jobs.get(settings::RECORD) {
-            Some(Stored::Clusters(changes)) => changes.clone(),
-            _ => ClusterChanges::default(),
+            Some(Stored::Clusters(changes)) => Some(changes.clone()),
+            _ => None,
         };
         let settings = Settings::new(source, changes);
         let config = &settings.in_force();
@@ -361,9 +360,11 @@ impl Coordinator {
     async fn commit_settings(&mut self) -> anyhow::Result<bool> {
         let changed = std::mem::take(&mut self.settings.changed);
         if changed {
-            let record = Stored::<&Job>::Clusters(self.settings.changes.clone());
-            let commit = Commit::new(&settings::RECORD.into(), &record, Vec::new())?;
-            self.ledger.commit(vec![commit]).await?;
+            if let Some(changes) = self.settings.record() {
+                let record = Stored::<&Job>::Clusters(changes);
+                let commit = Commit::new(&settings::RECORD.into(), &record, Vec::new())?;
+                self.ledger.commit(vec![commit]).await?;
+            }
             self.bus
                 .announce_watchlist(self.fleet.config().as_ref().into())
                 .await?;

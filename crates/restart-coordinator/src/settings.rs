@@ -41,7 +41,8 @@ impl Source {
 
 pub(crate) struct Settings {
     source: Arc<Source>,
-    pub(crate) changes: ClusterChanges,
+    changes: ClusterChanges,
+    has_record: bool,
     /// Whether `changes` has yet to be committed, and the configuration to be announced.
     pub(crate) changed: bool,
 }
@@ -54,13 +55,22 @@ pub(crate) struct Users<'a> {
 }
 
 impl Settings {
-    pub(crate) fn new(source: &Arc<Source>, mut changes: ClusterChanges) -> Self {
+    pub(crate) fn new(source: &Arc<Source>, stored: Option<ClusterChanges>) -> Self {
+        let has_record = stored.is_some();
+        let mut changes = stored.unwrap_or_default();
         changes.settle(&source.last_good());
         Self {
             source: source.clone(),
             changes,
+            has_record,
             changed: true,
         }
+    }
+
+    /// There is none until a cluster is added or removed, so a new Weir takes that of a backup.
+    pub(crate) fn record(&mut self) -> Option<ClusterChanges> {
+        self.has_record |= self.changes != ClusterChanges::default();
+        self.has_record.then(|| self.changes.clone())
     }
 
     pub(crate) fn in_force(&self) -> Arc<WeirConfig> {

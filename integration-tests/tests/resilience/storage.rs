@@ -145,6 +145,8 @@ async fn a_backup_brings_jobs_and_jars_to_an_empty_weir_and_takes_nothing_back()
     let old = with_silent_cluster().up().await;
     submit(&old, "orders").await;
     submit(&old, "twice").await;
+    let url = format!("http://127.0.0.1:{}", crate::free_port());
+    old.run(&["clusters", "add", "added", &url]).await;
     let file = old.dir().join("backup").display().to_string();
     old.run(&["backup", &file]).await;
     let mode = fs::metadata(&file).expect("the file").permissions().mode();
@@ -171,7 +173,8 @@ async fn a_backup_brings_jobs_and_jars_to_an_empty_weir_and_takes_nothing_back()
 
     let outcome = new.json(&["restore", &file]).await;
     assert_eq!(outcome["restored"][0], "idle/orders");
-    assert_eq!(outcome["conflicting"][0], "idle/twice");
+    assert_eq!(outcome["conflicting"], serde_json::json!(["idle/twice"]));
+    assert!(new.run(&["clusters"]).await.stdout.contains("added"));
     assert_eq!(names(&new).await, ["orders", "twice"]);
     let jars = new.data_dir().join(COORDINATOR).join("jars");
     eventually("the coordinator has the jar", async || {

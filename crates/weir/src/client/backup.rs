@@ -72,8 +72,12 @@ pub(crate) async fn restore(api: &mut Api, args: RestoreArgs) -> anyhow::Result<
     });
     let outcome = sent.await.with_context(unreadable)??.into_inner();
     drop(spinner);
-    output::warn(outcome.conflicting.iter().map(|job| {
-        format!("kept {job}, which Weir has come to know afresh; --replace takes the backup's")
+    output::warn(outcome.conflicting.iter().map(|key| {
+        let what = match key.strip_prefix('/') {
+            Some(record) => format!("its own record of {record}"),
+            None => key.clone(),
+        };
+        format!("kept {what}, which Weir has come to know afresh; --replace takes the backup's")
     }));
     match api.format {
         Format::Json => json::print(&outcome),

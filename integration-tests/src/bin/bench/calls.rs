@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use weir_integration_tests::process::free_port;
 use weir_integration_tests::times::Times;
 use weir_integration_tests::weir::{Connection, Weir};
 use weir_proto::v1::control_service_client::ControlServiceClient;
@@ -146,7 +147,7 @@ async fn changes(control: &mut Control, column: &mut Column) -> Result<()> {
     time!(column, CHANGES, control.take_savepoint, TakeSavepointRequest, |n| { job: third(n) });
     time!(column, CHANGES, control.cancel_job, CancelJobRequest, |n| { job: third(n + CHANGES) });
     time!(column, 1, control.close_incident, CloseIncidentRequest, |n| { id: incidents[n].id.clone() });
-    time!(column, CHANGES, control.add_cluster, AddClusterRequest, |n| { name: format!("added-{n}"), url: format!("http://127.0.0.1:1/{n}") });
+    time!(column, CHANGES, control.add_cluster, AddClusterRequest, |n| { name: format!("added-{n}"), url: format!("http://127.0.0.1:{}", free_port()) });
     time!(column, CHANGES, control.remove_cluster, RemoveClusterRequest, |n| { name: format!("added-{n}") });
     time!(column, CHANGES, control.reload_config, ReloadConfigRequest);
     Ok(())

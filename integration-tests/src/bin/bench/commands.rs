@@ -4,6 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::Result;
+use weir_integration_tests::process::free_port;
 use weir_integration_tests::times::Times;
 use weir_integration_tests::weir::Weir;
 
@@ -49,7 +50,7 @@ const CHANGES: [&[&str]; 6] = [
     &["cancel JOB"],
     &["submit NEW_FILE --no-wait"],
     &[
-        "clusters add extra-N http://127.0.0.1:1/N",
+        "clusters add extra-N URL",
         "clusters remove extra-N",
         "config reload",
         "token create reader-N --role read",
@@ -89,6 +90,7 @@ async fn time_one(weir: &Weir, command: &str, group: usize, rounds: usize) -> (S
             "JOB" => job(group, round),
             "FILE" => job_file(&job(group, round)),
             "NEW_FILE" => job_file(&format!("new-{round}")),
+            "URL" => format!("http://127.0.0.1:{}", free_port()),
             "BACKUP" => path("backup"),
             word => word.replace('N', &round.to_string()),
         };
