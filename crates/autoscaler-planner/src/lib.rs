@@ -200,11 +200,7 @@ impl Planner<'_> {
     fn assessments(&self, request: &v1::AssessmentsRequest) -> v1::AssessmentsResponse {
         let latest = |job: &String| {
             let (at, assessment) = self.judge.records.get(job.as_str())?.latest()?;
-            let mut shown = v1::Assessment::new(assessment, at, request.with_vertices);
-            if let Some(reason) = shown.reason.as_mut().filter(|_| request.brief) {
-                reason.facts = None;
-            }
-            Some((job.clone(), shown))
+            Some((job.clone(), v1::Assessment::new(assessment, at, request)))
         };
         v1::AssessmentsResponse {
             assessments: request.jobs.iter().filter_map(latest).collect(),

@@ -112,6 +112,10 @@ pub(crate) fn replicas(wanted: Option<usize>, server: &ServerInfo) -> anyhow::Re
     let usual = server.cluster.as_ref().map_or(1, |_| CLUSTER_REPLICAS);
     let replicas = wanted.unwrap_or(usual);
     check_replicas(replicas, server)?;
+    ensure!(
+        replicas == 1 || server.cluster.is_some() || !server.jetstream,
+        "{replicas} replicas need {replicas} nodes, but NATS is a single server; pass --nats-replicas 1"
+    );
     Ok(replicas)
 }
 

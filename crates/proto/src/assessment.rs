@@ -8,10 +8,13 @@ use weir_core::time::Time;
 use crate::{v1, wire};
 
 impl v1::Assessment {
-    pub fn new(assessment: &Assessment, at: Time, with_vertices: bool) -> Self {
+    pub fn new(assessment: &Assessment, at: Time, wanted: &v1::AssessmentsRequest) -> Self {
         Self {
             time: Some(wire::timestamp(at)),
-            reason: Some((&assessment.reason).into()),
+            reason: Some(match wanted.brief {
+                true => v1::Reason::without_facts(&assessment.reason),
+                false => (&assessment.reason).into(),
+            }),
             proposal: assessment
                 .proposal
                 .as_ref()
@@ -28,7 +31,7 @@ impl v1::Assessment {
             vertices: assessment
                 .vertices
                 .iter()
-                .filter(|_| with_vertices)
+                .filter(|_| wanted.with_vertices)
                 .map(Into::into)
                 .collect(),
         }

@@ -1,6 +1,7 @@
 //! Jobs: what to run, and how each one stands.
 
 use weir_core::coordination::{FlinkSpec, JobSpec, JobState, Mode, StartFrom, Status};
+use weir_core::reason::Facts;
 use weir_core::restart::is_restart_key;
 
 use crate::v1::start_from::Choice;
@@ -71,8 +72,21 @@ impl From<Status<'_>> for v1::Job {
 }
 
 impl v1::Job {
+    /// For a brief listing. The facts go first, since converting them is most of the work.
+    pub fn brief(mut status: Status<'_>) -> Self {
+        let blockers = status
+            .cannot_rescale
+            .iter_mut()
+            .chain(&mut status.cannot_recover);
+        for reason in blockers.chain([&mut status.reason, &mut status.restarts]) {
+            reason.facts = Facts::default();
+        }
+        status.strategy = None;
+        Self::from(status).abridged()
+    }
+
     /// Drops what a brief listing leaves out.
-    pub fn abridge(&mut self) {
+    pub fn abridged(mut self) -> Self {
         if let Some(restarts) = &mut self.restarts {
             (restarts.strategy, restarts.applies) = (None, None);
         }
@@ -84,9 +98,15 @@ impl v1::Job {
             vertex.name.clear();
             vertex.inputs.clear();
         }
-        if let Some(reason) = &mut self.reason {
+        let reasons = [
+            &mut self.reason,
+            &mut self.cannot_rescale,
+            &mut self.cannot_recover,
+        ];
+        for reason in reasons.into_iter().flatten() {
             reason.facts = None;
         }
+        self
     }
 }
 

@@ -20,12 +20,21 @@ fn transcode<To: Message + Default>(from: &impl Message) -> To {
     To::decode(&from.encode_to_vec()[..]).unwrap_or_default()
 }
 
-impl From<&Reason> for v1::Reason {
-    fn from(reason: &Reason) -> Self {
+impl v1::Reason {
+    pub(crate) fn without_facts(reason: &Reason) -> Self {
         Self {
             code: reason.code.clone(),
             text: reason.text.clone(),
+            facts: None,
+        }
+    }
+}
+
+impl From<&Reason> for v1::Reason {
+    fn from(reason: &Reason) -> Self {
+        Self {
             facts: Some(transcode(&to_struct(reason.facts.to_map()))),
+            ..Self::without_facts(reason)
         }
     }
 }

@@ -195,14 +195,13 @@ fn list(
     let ids: BTreeSet<_> = on_flink
         .chain(workers.ids_after(after).take(PAGE_JOBS + 1))
         .collect();
-    let shown = |id| {
-        worker_api::shown(workers, id, false, now)
-            .or_else(|| Some(fleet.status_at(id, now)?.into()))
+    let shown = |id| match (worker_api::shown(workers, id, false, now), request.brief) {
+        (Some(job), true) => Some(job.abridged()),
+        (Some(job), false) => Some(job),
+        (None, true) => fleet.status_at(id, now).map(v1::Job::brief),
+        (None, false) => fleet.status_at(id, now).map(v1::Job::from),
     };
-    for mut job in ids.into_iter().filter_map(shown) {
-        if request.brief {
-            job.abridge();
-        }
+    for job in ids.into_iter().filter_map(shown) {
         bytes += job.encoded_len();
         if let Some(last) = page
             .jobs
