@@ -27,6 +27,8 @@ use crate::line::{Line, Listing};
 const SPREAD_OVER: f64 = 0.9;
 /// Fewer jobs are polled at the pace of this many, so that they get their metrics fresh.
 const FEWEST_SPREAD: usize = 100;
+/// Jobs beyond this many share their turns, since waking up costs more than a poll.
+const MOST_TURNS: usize = 40;
 
 pub(crate) struct ClusterPoller {
     id: ClusterId,
@@ -101,6 +103,7 @@ impl ClusterPoller {
         // So that a job keeps its place in the cycle.
         jobs.sort_by(|a, b| a.id.cmp(&b.id));
         let gap = cycle.mul_f64(SPREAD_OVER / jobs.len().max(FEWEST_SPREAD) as f64);
+        let together = jobs.len().div_ceil(MOST_TURNS) as u32;
         let mut known = std::mem::take(&mut self.watchers);
         for (job, place) in jobs.iter().zip(0..) {
             let key = (job.id.clone(), job.started);
@@ -111,7 +114,8 @@ impl ClusterPoller {
                 let announced = announced(job);
                 let is_at_rest = job.state == RunState::Running
                     && announced.is_none_or(|it| it.circumstances.at_rest);
-                let turn = listing.began + gap * if is_at_rest { place } else { 0 };
+                let first_of_turn = place - place % together;
+                let turn = listing.began + gap * if is_at_rest { first_of_turn } else { 0 };
                 let secrets = announced.map(|it| it.secrets.clone()).unwrap_or_default();
                 polls.spawn(self.poll(key.clone(), watcher, secrets, turn));
             }
