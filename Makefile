@@ -22,7 +22,7 @@ run: build
 run-workers: build
 	@"$$(scripts/get python)" examples/clicks/demo.py target/debug/weir "$$(scripts/get nats-server)"
 
-# About 30 minutes, on an otherwise idle Linux machine. PARTS picks some of them.
+# About 45 minutes, on an otherwise idle Linux machine. PARTS picks some of them.
 bench:
 	cargo build --release --workspace --locked
 	@for part in $(or $(PARTS),polling fleet workers interfaces offline month); do target/release/bench $$part || exit; done
