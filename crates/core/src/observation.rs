@@ -26,8 +26,9 @@ impl Observation {
         }
     }
 
-    /// A later observation of the cluster with the same gist makes this one needless. A change of
-    /// state, and whatever is not read at every poll, gives another gist.
+    /// A later observation of the cluster with the same gist makes this one needless. Another state
+    /// gives another gist, as does whatever is not read at every poll. Skew is left out, since a
+    /// missed reading only waits for its next turn.
     pub fn gist(&self) -> String {
         match self {
             Self::Cluster(seen) => seen.answer.is_ok().to_string(),
