@@ -19,7 +19,9 @@ const JOBS: u32 = 20;
 const ROUND: usize = 12;
 
 async fn watching(builder: WeirBuilder, name: &str) -> (WeirBuilder, JobManager) {
-    let manager = JobManager::start((0..JOBS).map(|it| MockJob::new(it, clock::now()))).await;
+    // A job that has only just started is also asked for its exceptions.
+    let started = clock::now() - Duration::from_hours(1);
+    let manager = JobManager::start((0..JOBS).map(|it| MockJob::new(it, started))).await;
     let cluster = format!("--flink={name}={}", manager.url());
     (builder.arg(cluster), manager)
 }
